@@ -228,7 +228,7 @@ class Dataset(Section):
         incidental = {"title", "source", "downloads", "licence", "where_to_get", "protocol", "folds", "extract_again"}
         values = self.model_dump(exclude={*incidental, "only_if_named", "steps", "corrections"})
         del values["features"]["shown_as"]
-        return Dataset(**values)
+        return Dataset.parse(values, "dataset", stored=True)  # so that no default of theirs reaches a folder's name
 
     def of_fold(self, fold: int) -> "Dataset":
         """This description without incidentals, with one fold's `splits` or `split_files` and no others."""

@@ -1,14 +1,29 @@
-"""The base of all settings, and how their faults are put into words."""
+"""The base of all settings: how they are checked, laid over each other, and turned into the names of folders."""
 
 import hashlib
+import inspect
 import json
 from collections import Counter
 from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+import yaml
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
 from mosformer.errors import InputError, list_some, suggest
+
+_STORED = {"stored": True}
 
 
 def _refuse_yes_and_no(value: Any) -> Any:
@@ -39,18 +54,16 @@ BelowOne = Annotated[float, Field(ge=0, lt=1), _Number]
 
 
 class Section(BaseModel):
-    """A group of settings.
-
-    Defaults must never change: outputs are named after what differs from them,
-    so that a new setting does not orphan finished runs.
-    """
+    """A group of settings. Outputs are named after what differs from `baseline.yaml`, so its defaults may change."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
-    def _name_unknown_keys(cls, values: Any) -> Any:
+    def _check_keys(cls, values: Any, info: ValidationInfo) -> Any:
         if isinstance(values, Mapping):
+            if info.context == _STORED:
+                values = {**baseline(cls), **values}
             faults = [
                 f"unknown key {key!r}; {suggest(str(key), cls.model_fields)}"
                 for key in values
@@ -61,14 +74,18 @@ class Section(BaseModel):
         return values
 
     @classmethod
-    def parse(cls, values: Any, origin: object, under: str = "") -> Self:
-        """Validate `values`, naming `origin` and the key of every fault. They stand there `under` a key, if given."""
+    def parse(cls, values: Any, origin: object, under: str = "", stored: bool = False) -> Self:
+        """Validate `values`, naming `origin` and the key of every fault. They stand there `under` a key, if given.
+
+        Where `stored` values lack a setting, it takes its baseline, since today's default may mean something else.
+        """
         try:
-            return cls.model_validate(values)
+            return cls.model_validate(values, context=_STORED if stored else None)
         except ValidationError as error:
             raise InputError("\n".join(f"{origin}: {_explain(fault, under)}" for fault in error.errors())) from None
 
     def changes(self) -> dict[str, Any]:
+        """Return the settings that differ from today's defaults."""
         return self.model_dump(mode="json", exclude_defaults=True)
 
     def to_json(self) -> str:
@@ -102,6 +119,50 @@ def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, An
 
 
 def fingerprint(*parts: Any) -> str:
-    """A short name for the settings that an output depends on."""
-    plain = [part.changes() if isinstance(part, Section) else part for part in parts]
+    """Return a short name for the settings that an output depends on."""
+    plain = [_off_baseline(part, part.model_dump(mode="json")) if isinstance(part, Section) else part for part in parts]
     return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:10]
+
+
+def _off_baseline(value: Any, dumped: Any) -> Any:
+    """Return `dumped`, which is `value` as JSON, without the settings that are at their baseline."""
+    if isinstance(value, BaseModel):
+        usual, own_defaults = baseline(type(value)), _users_defaults(type(value))
+        named = {
+            name: _off_baseline(getattr(value, name), inner)
+            for name, inner in dumped.items()
+            if name not in own_defaults or getattr(value, name) != own_defaults[name]
+        }
+        return {name: inner for name, inner in named.items() if name not in usual or inner != usual[name]}
+    if isinstance(value, Mapping):
+        return {key: _off_baseline(inner, dumped[key]) for key, inner in zip(dumped, value.values(), strict=True)}
+    if isinstance(value, list | tuple):
+        return list(map(_off_baseline, value, dumped))
+    return dumped
+
+
+@cache
+def baseline(section: type[BaseModel]) -> dict[str, Any]:
+    """Return the entries of `baseline.yaml` that hold for a class."""
+    entries: dict[str, Any] = {}
+    for base in reversed(section.__mro__):
+        entries |= _read_baseline().get(f"{base.__module__}.{base.__name__}".removeprefix("mosformer."), {})
+    ours = section.model_fields.keys() - _users_defaults(section).keys()
+    return {name: value for name, value in entries.items() if name in ours}
+
+
+@cache
+def _users_defaults(section: type[BaseModel]) -> dict[str, Any]:
+    """Return the defaults that a user's classes set. They are their own baseline: editing one makes runs stale."""
+    theirs = [base for base in section.__mro__ if not base.__module__.startswith("mosformer.")]
+    declared = {name for base in theirs for name in inspect.get_annotations(base)}
+    return {
+        name: field.get_default(call_default_factory=True)
+        for name, field in section.model_fields.items()
+        if name in declared
+    }
+
+
+@cache
+def _read_baseline() -> dict[str, dict[str, Any]]:
+    return yaml.safe_load(Path(__file__).with_name("baseline.yaml").read_bytes())

@@ -98,7 +98,7 @@ def load(model: File, offline: bool = False) -> Model:
     if not is_safetensors(path):
         raise InputError(f"{path}: is not a mosformer model file. For an official checkpoint, see `import_checkpoint`")
     weights, description = read_model_file(path, offline)
-    parsed = parse_description(description, path)
+    parsed = parse_description(description, path, stored=True)
     if offline and not is_offline(parsed):
         raise InputError(f"{path}: has no offline form. The target `final` writes a file with one, if E is on")
     return model_with_weights(parsed, weights, path)

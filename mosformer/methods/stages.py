@@ -65,16 +65,16 @@ def is_offline(model: ModelDescription) -> bool:
     return find_method(model.method).looks_ahead
 
 
-def parse_description(values: Any, origin: object) -> ModelDescription:
-    """With its settings in their method's own class."""
+def parse_description(values: Any, origin: object, stored: bool = False) -> ModelDescription:
+    """Parse a description, with its settings in their method's own class. See `Section.parse` for `stored`."""
     if isinstance(values, Mapping):
         method = find_method(str(values.get("method", DEFAULT_METHOD)), origin)
         values = {
             **values,
-            "settings": method.model_settings.parse(values.get("settings"), origin, under="settings"),
-            "earlier": values.get("earlier") and parse_description(values["earlier"], origin),
+            "settings": method.model_settings.parse(values.get("settings"), origin, under="settings", stored=stored),
+            "earlier": values.get("earlier") and parse_description(values["earlier"], origin, stored),
         }
-    return ModelDescription.parse(values, origin)
+    return ModelDescription.parse(values, origin, stored=stored)
 
 
 Description = Annotated[ModelDescription, BeforeValidator(lambda values: parse_description(values, "model"))]

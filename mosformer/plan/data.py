@@ -25,7 +25,7 @@ class PlannedData:
     def __init__(self, name: str, settings: Settings, root: Path, ledger: Ledger) -> None:
         self.name, self.root, self.ledger = name, root, ledger
         self.dataset = dataset = settings.datasets[name]
-        self.frames = FrameSettings() if dataset.features_file else settings.frames(name)
+        self.frames = FrameSettings.parse({}, name, stored=True) if dataset.features_file else settings.frames(name)
         self._keeps_outdated_stores = settings.stale == "accept"
         self.synthetic_id = None
         self.downloads: dict[Path, Download] = {}
