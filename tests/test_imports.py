@@ -64,7 +64,7 @@ def test_no_method_is_known_outside_its_own_files_and_the_dictionary():
             "pending.Pending(start.plan_workflow({'preset': 'paper', 'use_variants': 'all'}))",
             {"torch", "snakemake"},
         ),
-        ("import workflow_scripts.train, mosformer.cli.bench", {"ffmpeg", "cv2", "snakemake"}),
+        ("import workflow_scripts.train, mosformer.cli.bench", {"av", "ffmpeg", "cv2", "snakemake"}),
         ("import workflow_scripts.predict, mosformer.methods.mosformer.network", {"timm", "torchvision"}),
     ],
     ids=["scoring", "planning", "training", "predicting"],

@@ -15,7 +15,7 @@ log = logging.getLogger("mosformer")
 
 def extract(job: ExtractJob, store: Path) -> None:
     file = job.location.open().find_input(job.video, job.dataset)
-    if len(file.parts) > 1:
+    if len(file.parts) > 1 or file.copies:
         log.warning("%s", describe_order(file))  # so that it reaches the terminal
     origin = origin_to_record(file, job.dataset)  # first, so that a change in between is noticed later
     if feature_format := job.dataset.feature_format:

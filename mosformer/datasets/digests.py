@@ -2,7 +2,7 @@
 
 import hashlib
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from mosformer.config.dataset import Dataset
 from mosformer.config.section import fingerprint
@@ -11,8 +11,7 @@ from mosformer.formats.origins import Origin
 from mosformer.formats.stores import Store
 from mosformer.versions import DECODING_VERSION, FEATURES_VERSION, FRAMES_VERSION
 
-_BLOCKS, _BLOCK_BYTES = 16, 2**16
-_IMAGES = 12
+_BLOCK_BYTES = 2**20
 
 
 def whole_digest(file: SourceFile) -> Origin:
@@ -21,7 +20,7 @@ def whole_digest(file: SourceFile) -> Origin:
         return {"extent": file.extent, "crc32": file.member_crc}
     crc = 0
     with file.open() as stream:
-        while block := stream.read(_BLOCKS * _BLOCK_BYTES):
+        while block := stream.read(_BLOCK_BYTES):
             crc = zlib.crc32(block, crc)
     return {"extent": file.extent, "crc32": crc}
 
@@ -40,12 +39,7 @@ def recording_id(recording: SourceFile) -> str:
 def _sample_digest(footage: SourceFile) -> Origin:
     if footage.parts:
         return {"extent": footage.extent, "sample": fingerprint([footage_digest(part) for part in footage.parts])}
-    if footage.images:
-        names = sorted(footage.images)
-        pieces = footage.read_images(names[index] for index in _spread(len(names) - 1, _IMAGES))
-    else:
-        pieces = _blocks(footage)
-    return {"extent": footage.extent, "sample": hashlib.sha256(b"".join(pieces)).hexdigest()}
+    return {"extent": footage.extent, "sample": footage.sample_sha256()}
 
 
 def files_digest(files: Iterable[SourceFile]) -> str:
@@ -71,15 +65,3 @@ def origin_to_record(file: SourceFile, dataset: Dataset) -> Origin:
 
 def has_earlier_decoding(store: Store) -> bool:
     return bool(store.details.get("decoding_version", 1) < DECODING_VERSION)
-
-
-def _blocks(file: SourceFile) -> Iterator[bytes]:
-    with file.open() as stream:
-        for start in _spread(max(file.extent - _BLOCK_BYTES, 0), _BLOCKS):
-            stream.seek(start)
-            yield stream.read(_BLOCK_BYTES)
-
-
-def _spread(last: int, count: int) -> list[int]:
-    """From 0 to `last`, both included."""
-    return sorted({last * index // (count - 1) for index in range(count)})

@@ -12,6 +12,10 @@ VIDEO_SUFFIXES = (
     *(".264", ".265", ".avc", ".h264", ".h265", ".hevc", ".ivf", ".m1v", ".m2v", ".mjpeg", ".mjpg", ".y4m"),
 )
 SMALL_COPY_SUFFIX = ".review-copy.mp4"  # of the video beside a review page, which is never taken for a recording
+# GoPro puts the chapter before the recording: GX020042 is the second of recording 42. So is GP010042 after GOPR0042.
+_GOPRO = re.compile(r"G(?:OPR|[HXSP](?P<chapter>\d\d))(?P<recording>\d{4})(?!\d)", re.IGNORECASE)
+# Camcorders by JVC, Panasonic and Canon count in hexadecimal: MOV00A.MOD follows MOV009.MOD.
+_HEXADECIMAL = re.compile(r"MOV(?P<number>[0-9A-F]{3})\.[MT]OD", re.IGNORECASE)
 
 
 def is_image(name: str) -> bool:
@@ -27,11 +31,18 @@ def with_lower_case_suffix(name: str) -> str:
     return name.removesuffix(suffix) + suffix.lower()
 
 
+def counted_stem(name: str) -> str:
+    """Return a video's name without its extension, with a camera's numbers in decimal and the largest unit first."""
+    if match := _HEXADECIMAL.fullmatch(name):
+        return f"MOV{int(match['number'], 16)}"
+    return _GOPRO.sub(lambda match: f"GoPro {match['recording']} {match['chapter'] or '00'}", PurePosixPath(name).stem)
+
+
 def in_natural_order(names: Iterable[str]) -> list[str]:
     """`part 2` comes before `part 10`, and `case` before `case (2)`, whatever their extensions."""
 
     def key(name: str) -> tuple[list[int | str], str]:
-        pieces = re.split(r"(\d+)", (PurePosixPath(name).stem if is_video(name) else name).casefold())
+        pieces = re.split(r"(\d+)", (counted_stem(name) if is_video(name) else name).casefold())
         return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], name
 
     return sorted(names, key=key)

@@ -6,7 +6,6 @@ import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
@@ -26,6 +25,7 @@ class Source:
         self.places = [Path(place).expanduser() for place in places]
         self.advice = advice
         self._damaged: list[Path] = []
+        self._broken_links: list[Path] = []  # those that may have led to a folder or an archive
         self._by_name: dict[str, list[SourceFile]] = defaultdict(list)
         self._videos_in: dict[SourceFile, list[SourceFile]] = defaultdict(list)  # by their folder
         for place in self.places:
@@ -51,6 +51,9 @@ class Source:
             self._add(folder)
 
     def _add_file(self, path: Path, is_archive: bool) -> None:
+        if (is_archive or not (is_video(path.name) or path.suffix[1:].isalpha())) and not path.exists():
+            self._broken_links.append(path)
+            return
         if not is_archive:
             self._add(SourceFile(path))
             return
@@ -123,7 +126,7 @@ class Source:
         if video not in dataset.parts:
             return found[0]
         parts = tuple(files[0] for files in found if len(files) == 1)
-        return [replace(parts[0].folder, parts=parts)] if len(parts) == len(found) else []
+        return [parts[0].folder.with_parts(parts)] if len(parts) == len(found) else []
 
     def find_input(self, video: str, dataset: Dataset) -> SourceFile:
         self.find(self.input_names(video, dataset))
@@ -155,11 +158,18 @@ class Source:
         return [found[name][0] for name in names]
 
     def why_missing(self) -> str:
+        return f"not found, {self.gap}" if self.gap else f"not found in {list_some(self.places)}"
+
+    @property
+    def gap(self) -> str:
+        """The end of a sentence that says what part of the source could not be searched, if any."""
         if self._damaged:
-            return f"not found, and {list_some(self._damaged)} is truncated or not a zip archive"
+            return f"and {list_some(self._damaged)} is truncated or not a zip archive"
+        if self._broken_links:
+            return f"as the link {list_some(self._broken_links)} leads nowhere"
         if absent := [place for place in self.places if not place.exists()]:
-            return f"not found, as {list_some(absent)} does not exist. {self.advice}".strip()
-        return f"not found in {list_some(self.places)}"
+            return f"as {list_some(absent)} does not exist. {self.advice}".strip()
+        return ""
 
 
 class Location(Section):

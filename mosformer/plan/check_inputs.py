@@ -120,7 +120,7 @@ def _pending_files(data: PlannedData, findings: Findings) -> Iterator[tuple[str,
         data.source.find(data.input_names(data.pending))
     for video in tqdm(data.pending, f"measuring {data.name}", leave=False, disable=None, delay=2):
         for file in data.source.inputs(video, data.dataset)[:1]:
-            if len(file.parts) > 1:
+            if len(file.parts) > 1 or file.copies:
                 findings.facts.append(describe_order(file))
             yield video, file
 

@@ -79,6 +79,8 @@ class PlannedData:
         if not videos:
             kind = "features" if dataset.features_file else "videos"
             raise InputError(f"datasets.{self.name}: {kind} like {dataset.input_file}: {source.why_missing()}")
+        if source.gap:  # the splits would be drawn anew, from fewer videos
+            raise InputError(f"datasets.{self.name}: some of its videos may be missing, {source.gap}")
         return sorted(videos)
 
     def _videos_in_source(self) -> list[str]:
@@ -102,7 +104,7 @@ class PlannedData:
 
     def input_at_hand(self, video: str) -> SourceFile | None:
         files = self.source.inputs(video, self.dataset)
-        return files[0] if len(files) == 1 and files[0].path.exists() else None
+        return files[0] if len(files) == 1 and files[0].exists else None
 
     def archives(self, names: Iterable[str], content: Content) -> list[str]:
         """What has to be downloaded or made up before `names` can be read. What else is missing is for a job to say."""

@@ -15,6 +15,7 @@ from mosformer.datasets.file_names import in_natural_order
 from mosformer.datasets.source_files import recording_at
 from mosformer.datasets.sources import Source
 from mosformer.datasets.video.extraction import read_frames
+from mosformer.datasets.video.parts import describe_order
 from mosformer.errors import InputError
 from mosformer.plan.plan import Plan
 from tests.support import encode
@@ -63,9 +64,38 @@ def test_parts_may_differ_in_frame_rate_and_a_longer_sound_does_not_count(tmp_pa
     assert numbers(recording_at(folder)) == [0, 10, 102, 106]
 
 
-def test_natural_order():
-    names = ["case.mp4", "case (2).mkv", "case (10).mp4", "part 2.mp4", "Part 3.avi", "part 10.mp4"]
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["case.mp4", "case (2).mkv", "case (10).mp4", "part 2.mp4", "Part 3.avi", "part 10.mp4"],
+        ["GX010042.MP4", "GX020042.MP4", "GX100042.MP4", "GH010043.MP4", "GX010044.MP4"],
+        ["GOPR0042.MP4", "GP010042.MP4", "GP020042.MP4", "GOPR0043.MP4"],
+        ["MOV009.MOD", "MOV00A.MOD", "MOV00F.MOD", "MOV010.MOD"],
+    ],
+)
+def test_parts_are_in_the_order_in_which_they_were_recorded(names):
     assert in_natural_order(sorted(names, reverse=True)) == names
+
+
+@pytest.mark.parametrize("copy", ["part 2 (1).mp4", "Copy of part 2.mp4"])
+@pytest.mark.parametrize("place", ["case", "case.zip"])
+def test_a_copy_of_a_part_counts_once(tmp_path, place, copy):
+    cut(tmp_path / "case", [0, 5, 10], 5)
+    shutil.copy(tmp_path / "case/part 2.mp4", tmp_path / "case" / copy)
+    shutil.make_archive(tmp_path / "case", "zip", tmp_path, "case")
+    found = (
+        Source([tmp_path / place]).find_input("case", dataset()) if place != "case" else recording_at(tmp_path / place)
+    )
+    assert numbers(found) == [0, 5]
+    assert f"{copy} is left out, since it is a copy of part 2.mp4" in describe_order(found)
+
+
+def test_a_part_whose_link_leads_nowhere_is_not_passed_over(tmp_path):
+    cut(tmp_path / "case", [0, 5], 5)
+    (tmp_path / "case/part 2.mp4").symlink_to("unplugged/2.mp4")
+    for found in (recording_at(tmp_path / "case"), Source([tmp_path]).find_input("case", dataset())):
+        with pytest.raises(InputError, match=r"part 2\.mp4: is a link to unplugged/2\.mp4, which does not exist"):
+            numbers(found)
 
 
 @pytest.mark.parametrize(("name", "message"), [("part 2.mp4", "part 2.mp4: "), ("part 1.mkv", "the same part twice")])
@@ -131,3 +161,14 @@ def test_operations_are_found_as_folders_as_videos_beside_them_and_as_lists(tmp_
         "d": 0,
         "e": 2,
     }
+
+
+@pytest.mark.parametrize("link", ["c", "site 2.1", "more.zip"])
+def test_splits_are_not_drawn_while_a_link_in_the_source_leads_nowhere(tmp_path, monkeypatch, link):
+    monkeypatch.chdir(tmp_path)
+    for name in ("a.mp4", "b.mp4"):
+        (tmp_path / name).touch()
+    (tmp_path / link).symlink_to("unplugged")
+    mine = {"source": ".", "phases": ["a", "b"], "random_splits": {"test": 0.5}, "labels": {"file": "x.csv"}}
+    with pytest.raises(InputError, match=f"videos may be missing, as the link {link} leads nowhere"):
+        Plan(load_settings({"use_datasets": "mine", "datasets": {"mine": mine}}))

@@ -69,4 +69,6 @@ def decode_parts(parts: Sequence[TimedPart], settings: FrameSettings, threads: i
 
 
 def describe_order(footage: SourceFile) -> str:
-    return f"{footage}: its parts are joined in this order: {', '.join(part.name for part in footage.parts)}"
+    order = ", ".join(part.name for part in footage.parts)
+    left_out = "".join(f"; {copy} is left out, since it is a copy of {part}" for copy, part in footage.copies)
+    return f"{footage}: its parts are joined in this order: {order}{left_out}"
