@@ -9,7 +9,7 @@ from mosformer.config.section import fingerprint
 from mosformer.datasets.source_files import SourceFile
 from mosformer.formats.origins import Origin
 from mosformer.formats.stores import Store
-from mosformer.versions import DECODING_VERSION, FEATURES_VERSION, FRAMES_VERSION
+from mosformer.versions import DECODING_VERSION, FEATURES_VERSION, FRAMES_VERSION, JOINING_VERSION
 
 _BLOCK_BYTES = 2**20
 
@@ -50,7 +50,7 @@ def input_origin(file: SourceFile, dataset: Dataset) -> Origin:
     """What the store of one of the dataset's videos is made from."""
     if dataset.features_file:
         return {**whole_digest(file), "version": FEATURES_VERSION}
-    return {**footage_digest(file), "version": FRAMES_VERSION}
+    return {**footage_digest(file), "version": FRAMES_VERSION, **({"joining": JOINING_VERSION} if file.parts else {})}
 
 
 def origin_to_record(file: SourceFile, dataset: Dataset) -> Origin:

@@ -138,6 +138,8 @@ class PlannedData:
         assert recorded is not None
         if store is not None and self._is_to_be_extracted_again(video, store):
             return REPLACED
+        if store is not None and self._gained_seconds_at_joins(video, recorded):
+            return REPLACED
         expected = {} if self._was_made_from_images(video, recorded) else self._origin(video)
         if differences(recorded, expected):
             return REPLACED
@@ -149,6 +151,14 @@ class PlannedData:
         """Only once, so that the setting may stay."""
         is_wanted = video in self.dataset.extract_again and not self.dataset.features_file
         return is_wanted and has_earlier_decoding(store) and self.input_at_hand(video) is not None
+
+    def _gained_seconds_at_joins(self, video: str, recorded: Origin) -> bool:
+        """Release fdc567f decoded each piece of a split stream by itself. Its records lack `joining`."""
+        if "joining" in recorded or (file := self.input_at_hand(video)) is None or len(file.parts) < 2:
+            return False
+        from mosformer.datasets.video.transport import has_split_stream  # Planning seldom needs PyAV.
+
+        return has_split_stream(file)
 
     def _was_made_from_images(self, video: str, recorded: Origin) -> bool:
         """Earlier releases took these where the letter case of its extension hid the video. Such a store stays."""

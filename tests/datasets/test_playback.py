@@ -94,15 +94,19 @@ def test_a_change_of_form_keeps_the_clock_and_the_pictures(tmp_path, name, zoom,
 def turn(path, a, b, c, d):
     content = path.read_bytes()
     matrix = content.index(b"tkhd") + 44
-    path.write_bytes(
-        content[:matrix] + struct.pack(">5i", a << 16, b << 16, 0, c << 16, d << 16) + content[matrix + 20 :]
-    )
+    numbers = struct.pack(">5i", *(round(each * 2**16) for each in (a, b, 0, c, d)))
+    path.write_bytes(content[:matrix] + numbers + content[matrix + 20 :])
     return path
 
 
 def test_a_rotated_video_may_change_its_resolution(tmp_path):
     pictures = decoded(turn(changing_form(tmp_path / "video.mp4"), 0, 1, -1, 0))
     assert read_numbers(np.rot90(pictures, axes=(1, 2))) == [0, 5, 10, 12, 20, 25, 30]
+
+
+def test_a_video_at_an_odd_angle_may_change_its_resolution(tmp_path):
+    pictures = decoded(turn(changing_form(tmp_path / "video.mp4"), 0.9962, 0.0872, -0.0872, 0.9962))
+    assert read_numbers(pictures) == [0, 5, 10, 12, 20, 25, 30]
 
 
 @pytest.mark.parametrize(
@@ -115,6 +119,8 @@ def test_a_rotated_video_may_change_its_resolution(tmp_path):
         ((-1, 0, 0, -1), "yuv420p"),
         ((-1, 0, 0, 1), "yuv422p"),
         ((1, 0, 0, -1), "yuv420p"),
+        ((0.866, 0.5, -0.5, 0.866), "yuv420p"),
+        ((-0.6, -0.8, 0.8, -0.6), "yuv422p"),
     ],
 )
 def test_a_video_is_turned_exactly_as_ffmpeg_turns_it(tmp_path, matrix, pixels):

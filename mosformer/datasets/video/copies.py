@@ -13,7 +13,7 @@ from mosformer.datasets.video.decoding import open_video
 from mosformer.datasets.video.faults import first_error
 from mosformer.datasets.video.filters import clock_filters
 from mosformer.datasets.video.image_folders import decode_images
-from mosformer.datasets.video.parts import TimedPart
+from mosformer.datasets.video.parts import TimedPart, as_streams
 from mosformer.datasets.video.program import VideoFile, ffmpeg_command
 from mosformer.errors import InputError
 from mosformer.formats.files import atomic
@@ -73,9 +73,9 @@ def encoded_together(
     fitting = f"scale=iw*sar:ih,scale={size}:force_original_aspect_ratio=decrease:force_divisible_by=2,pad={size}:-1:-1"
     inputs, chains, pads = [], [], ""
     # Each part's frames are counted on the operation's clock, so that roundings do not add up.
-    counted = [(part, round(part.end * fps) - round(part.start * fps)) for part in parts]
+    counted = [(part, round(part.end * fps) - round(part.start * fps)) for part in as_streams(parts)]
     for index, (part, frames) in enumerate(counted := [each for each in counted if each[1]] or [(parts[0], 1)]):
-        inputs += [*part.playback.clock_options.split(), "-i", f"file:{part.file.path}"]
+        inputs += [*part.playback.clock_options.split(), "-i", part.url]
         timing = f"{','.join(clock_filters(part.playback))},fps={fps}:start_time=0"
         exact = f"tpad=stop=-1:stop_mode=clone,trim=end_frame={frames}"
         chains.append(
@@ -99,6 +99,7 @@ def _fitted(width: int, height: int, most_height: float) -> tuple[int, int]:
 
 def copied_together(parts: Sequence[TimedPart], scratch: Path, with_sound: bool) -> tuple[list[str], list[str]]:
     """The same without encoding. InputError says why that cannot be done."""
+    parts = as_streams(parts)
     if any(part.playback.stream.is_turned for part in parts):
         raise InputError("it is stored on its side, which Matroska cannot be relied on to say")
     sound = ["-map", "0:a?"] if with_sound else []
@@ -117,7 +118,7 @@ def copied_together(parts: Sequence[TimedPart], scratch: Path, with_sound: bool)
 
 
 def _as_input(part: TimedPart) -> list[str]:
-    return ["-fflags", "+genpts", *part.playback.clock_options.split(), "-i", f"file:{part.file.path}"]
+    return ["-fflags", "+genpts", *part.playback.clock_options.split(), "-i", part.url]
 
 
 def _form(video: Path) -> tuple[bytes, ...]:

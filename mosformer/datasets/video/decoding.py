@@ -25,10 +25,19 @@ from mosformer.formats.stores import Pixels
 
 
 @contextmanager
+def _on_disk(video: SourceFile) -> Iterator[VideoFile]:
+    """If the video has parts, they are the pieces of one stream."""
+    with ExitStack() as opened:
+        paths, descriptors = zip(
+            *(opened.enter_context(file.on_disk()) for file in video.parts or [video]), strict=True
+        )
+        yield VideoFile(paths[0], sum(descriptors, ()), paths[1:])
+
+
+@contextmanager
 def open_video(video: SourceFile) -> Iterator[tuple[VideoFile, Playback]]:
     """To learn about it without decoding it."""
-    with video.on_disk() as (path, descriptors):
-        file = VideoFile(path, descriptors)
+    with _on_disk(video) as file:
         yield file, plan_playback(file, video, file.run().messages)
 
 
@@ -43,19 +52,18 @@ def decode_video(
     video: SourceFile, offset: float = 0.0, untagged_hd_colour: ColourMatrix = "bt601", threads: int = 0
 ) -> Iterator[Decoding]:
     """For each second s, the frame on screen at s + offset."""
-    with video.on_disk() as (path, descriptors), ExitStack() as running:
-        file = VideoFile(path, descriptors)
+    with _on_disk(video) as file, ExitStack() as running:
         source = ["-threads", str(threads), "-i", file.url]
         # Most videos are ordinary, and so need only one start of ffmpeg.
         ordinary = decoding_command(source, Playback(), offset, untagged_hd_colour)
-        decoder = running.enter_context(_start(ordinary, descriptors))
+        decoder = running.enter_context(_start(ordinary, file.descriptors))
         playback = plan_playback(file, video, decoder.opening_messages())
         if playback.header.seconds > MAX_SECONDS and measure_seconds(file, playback) > MAX_SECONDS:
             raise too_long(video)
         if (command := decoding_command(source, playback, offset, untagged_hd_colour)) != ordinary:
             running.close()
-            decoder = running.enter_context(_start(command, descriptors))
-        pictures = decoder.frames(video, playback.header, lacks_bytes(path, playback.header.container))
+            decoder = running.enter_context(_start(command, file.descriptors))
+        pictures = decoder.frames(video, playback.header, lacks_bytes(file.path, playback.header.container))
         yield Decoding(pictures, playback.stream.is_untagged_hd, playback.header.seconds)
 
 

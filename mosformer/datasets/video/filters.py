@@ -51,6 +51,6 @@ def _picture_filters(playback: Playback, untagged_hd_colour: ColourMatrix) -> li
         return [to_rgb] if is_bt709 else []
     if not playback.turns:
         return [to_rgb]
-    if playback.turns[0].startswith("transpose") and _UNEVEN_CHROMA.search(playback.stream.pixel_format):
+    if playback.turns[0].startswith(("transpose", "rotate")) and _UNEVEN_CHROMA.search(playback.stream.pixel_format):
         return [to_rgb, *playback.turns]
     return ["scale", *playback.turns, to_rgb]

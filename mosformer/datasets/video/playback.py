@@ -1,5 +1,6 @@
 """How a player shows a file: which of its streams, on what clock, and which way up."""
 
+import math
 import re
 import struct
 from fractions import Fraction
@@ -19,7 +20,7 @@ _CONTAINERS_WITHOUT_DISPLAY_TIMES = ("avi", "asf")
 _LOW_FPS = 10
 _READ_FAR = "-analyzeduration 600M -probesize 200M"
 # The filters with which ffmpeg applies a display matrix, by the signs of the four numbers that turn and mirror.
-_TURNS = {
+_TURNS: dict[tuple[int, ...], tuple[str, ...]] = {
     (1, 0, 0, 1): (),
     (0, 1, -1, 0): ("transpose=clock",),
     (0, -1, 1, 0): ("transpose=cclock",),
@@ -81,7 +82,8 @@ def _span(file: VideoFile, playback: Playback) -> tuple[float, float]:
     start, end = min(packet.start for packet in packets), max(packet.start for packet in packets) + packets[-1].duration
     if playback.first_frame_at is None:
         return start, end
-    return playback.first_frame_at, end - start + playback.first_frame_at
+    first_shown = next((packet.start for packet in packets if packet.is_key), start)
+    return playback.first_frame_at, end - first_shown + playback.first_frame_at
 
 
 def _choose_stream(file: VideoFile, header: Header) -> Stream:
@@ -113,16 +115,16 @@ def _turns(file: VideoFile, stream: Stream) -> tuple[str, ...] | None:
         return None
     is_long = copy[box + 4] == 1  # its version, which sets the width of the times before the matrix
     a, b, _, c, d = struct.unpack_from(">5i", copy, box + (56 if is_long else 44))
-    return _TURNS.get((_sign(a), _sign(b), _sign(c), _sign(d)))
-
-
-def _sign(number: int) -> int:
-    return (number > 0) - (number < 0)
+    if (degrees := round(math.degrees(math.atan2(b / (math.hypot(b, d) or 1), a / (math.hypot(a, c) or 1))))) % 90:
+        return (f"rotate={degrees % 360}*PI/180",) if degrees != 1 else ()
+    slack = max(map(abs, (a, b, c, d))) / 2
+    return _TURNS.get(tuple((each > slack) - (each < -slack) for each in (a, b, c, d)))
 
 
 class _Packet(NamedTuple):
     start: float
     duration: float
+    is_key: bool
 
 
 def _packets(file: VideoFile, stream: Stream, input_options: str = "", output_options: str = "") -> list[_Packet]:
@@ -133,8 +135,8 @@ def _packets(file: VideoFile, stream: Stream, input_options: str = "", output_op
         return []
     tick = float(Fraction(time_base[1].decode()))
     packets = []
-    for row in re.finditer(rb"^0, *(-?\d+), *(-?\d+), *(\d+),", listing, re.MULTILINE):
-        decoded_at, shown_at, duration = map(int, row.groups())
+    for row in re.finditer(rb"^0, *(-?\d+), *(-?\d+), *(\d+),(.*)", listing, re.MULTILINE):
+        decoded_at, shown_at, duration = map(int, row.groups()[:3])
         start = max(decoded_at, shown_at)  # a missing timestamp is the lowest number there is
-        packets.append(_Packet(start * tick, duration * tick))
+        packets.append(_Packet(start * tick, duration * tick, is_key=b"F=0x0" not in row[4]))
     return packets

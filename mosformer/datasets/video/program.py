@@ -4,6 +4,8 @@ import shutil
 import subprocess
 from typing import NamedTuple
 
+from mosformer.errors import InputError
+
 # Each message begins with its level, which sets it apart from what a file's metadata says.
 QUIET = ("-nostdin", "-nostats", "-hide_banner", "-loglevel", "repeat+level+info")
 
@@ -32,10 +34,14 @@ class VideoFile(NamedTuple):
 
     path: str
     descriptors: tuple[int, ...] = ()
+    further_paths: tuple[str, ...] = ()  # of the files in which its bytes go on
 
     @property
     def url(self) -> str:
-        return f"file:{self.path}"
+        urls = [f"file:{path}" for path in (self.path, *self.further_paths)]
+        if len(urls) > 1 and any("|" in url for url in urls):
+            raise InputError(f"{self.path}: ffmpeg cannot join files that have a | in their path; rename them")
+        return f"concat:{'|'.join(urls)}" if len(urls) > 1 else urls[0]
 
     def run(self, input_options: str = "", output_options: str = "") -> Reply:
         command = ffmpeg_command(*input_options.split(), "-i", self.url, *output_options.split())

@@ -26,6 +26,10 @@ def cut_parts(recording: SourceFile) -> list[SourceFile]:
     return [pieces[-1] for pieces in group_by_stream(files) if _breaks_off(pieces[-1])]
 
 
+def has_split_stream(recording: SourceFile) -> bool:
+    return len(group_by_stream(recording.parts)) < len(recording.parts)
+
+
 def group_by_stream(files: Sequence[SourceFile]) -> list[list[SourceFile]]:
     """Group a recording's files. Those of one group are pieces of one stream, which can only be decoded together."""
     groups = [[file] for file in files[:1]]
@@ -37,7 +41,13 @@ def group_by_stream(files: Sequence[SourceFile]) -> list[list[SourceFile]]:
     return groups
 
 
-class Piece(NamedTuple):
+def times_of_joins(pieces: Sequence[SourceFile]) -> list[float]:
+    """Return the seconds into their stream at which the pieces after the first begin."""
+    starts = [piece.start for piece in map(_read_piece, pieces) if piece] if len(pieces) > 1 else []
+    return [start - starts[0] for start in starts[1:]]
+
+
+class _Piece(NamedTuple):
     """The video stream of one file, with its first and last time on the recorder's clock."""
 
     stream: tuple[int, str]
@@ -46,7 +56,7 @@ class Piece(NamedTuple):
     begins_with_key_frame: bool
 
 
-def read_piece(file: SourceFile) -> Piece | None:
+def _read_piece(file: SourceFile) -> _Piece | None:
     """Return None for a file of another kind, or one that cannot be made out."""
     with suppress(av.FFmpegError), file.open() as content, av.open(content, metadata_errors="replace") as container:
         if container.format.name in ("mpegts", "mpeg") and container.streams.video:
@@ -54,12 +64,12 @@ def read_piece(file: SourceFile) -> Piece | None:
             if video.start_time is not None and video.time_base:
                 start, end = video.start_time, video.start_time + (video.duration or 0)
                 times = float(start * video.time_base), float(end * video.time_base)
-                return Piece((video.id, video.name), *times, next(container.demux(video)).is_keyframe)
+                return _Piece((video.id, video.name), *times, next(container.demux(video)).is_keyframe)
     return None
 
 
 def _continues(earlier: SourceFile, later: SourceFile) -> bool:
-    if not (before := read_piece(earlier)) or not (after := read_piece(later)) or before.stream != after.stream:
+    if not (before := _read_piece(earlier)) or not (after := _read_piece(later)) or before.stream != after.stream:
         return False
     clock_runs_on = before.start < after.start and abs(after.start - before.end) < _CLOCK_SLACK_SECONDS
     return clock_runs_on and (not after.begins_with_key_frame or _breaks_off(earlier))
