@@ -6,7 +6,7 @@ Each method has one too, in its class. Source text decides nothing, so code can 
 FRAMES_VERSION = 1  # the frames that are taken from a video
 JOINING_VERSION = 2  # how an operation's parts follow one another
 FEATURES_VERSION = 1  # what a frozen encoder makes of frames, and how files of features are read
-LABELS_VERSION = 2  # how label and prediction files are read
+LABELS_VERSION = 3  # how label and prediction files are read
 SYNTHESIS_VERSION = 1
 CASES_VERSION = 1  # Table 3's
 

@@ -1,10 +1,10 @@
 """What all readers and writers of files share: atomic writes, locks, text decoding and format versions."""
 
-import codecs
 import fcntl
 import hashlib
 import json
 import logging
+import math
 import os
 import shutil
 import socket
@@ -15,12 +15,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import charset_normalizer
+
 from mosformer.errors import InputError, NewerFormatError
 
 log = logging.getLogger(__name__)
 
 METADATA_KEY = "mosformer"
 FIGURE_SUFFIXES = (".pdf", ".png", ".svg")
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 @contextmanager
@@ -101,11 +104,14 @@ def require_writable(path: Path) -> None:
 
 
 def decode_text(content: bytes, origin: object) -> str:
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return content.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{origin}: is not UTF-8 text (at byte {error.start}); save it as UTF-8") from None
+    """Read Unicode, or the Western encoding in which Excel saves a CSV file."""
+    # With next to no sample to judge the language by, the first encoding that fits is taken, and nothing is guessed.
+    text = charset_normalizer.from_bytes(
+        content, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
+    if text is None:
+        raise InputError(f"{origin}: is not text in a known encoding; save it as UTF-8")
+    return str(text)
 
 
 @dataclass(frozen=True)

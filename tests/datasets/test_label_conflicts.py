@@ -148,8 +148,8 @@ def test_a_workbook_costs_only_what_its_filled_cells_do(tmp_path):
     workbook.active.append(["Start (s)", "End (s)", "Phase"])
     for row in range(200):
         workbook.active.append([row, row + 1, "Cut"])
-    for row in range(2, 202):
-        workbook.active.cell(row, 16384, "a note")
+    for row in [2, *range(100, 202)]:
+        workbook.active.cell(row, 16384, "a note" if row > 2 else " ")
     workbook.save(path := tmp_path / "a.xlsx")
     assert read_one_label_file(path, dataset()).tolist() == [1] * 200
     tracemalloc.start()

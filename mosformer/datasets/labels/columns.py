@@ -17,14 +17,24 @@ from mosformer.datasets.labels.headings import (
     stated_frame_rate,
 )
 from mosformer.datasets.labels.names import plain
-from mosformer.datasets.labels.times import is_image_name, is_time
+from mosformer.datasets.labels.times import is_image_name, is_time, names_frame, to_number
 from mosformer.errors import InputError, suggest
+
+# The twin gives the phase once more: as a number beside its name, or the other way round.
+Detail = Literal["twin", "event", "fps", "offset", "observation", "media lengths"]
 
 MAX_TITLE_ROWS = 30
 EVENTS = {"start": "start", "begin": "start", "stop": "stop", "end": "stop", "point": "point"}
+_ESSENTIAL = ("video", "time", "start", "end", "phase", "event")  # the cells that no row may lack
 # Annotation tools use these headings. They count only where no heading says `phase` or `video` more plainly.
 _TOOLS_PHASES = {"behavior", "behaviour", "annotation", "stage", "action", "activity"}
 _TOOLS_VIDEOS = ("media file", "media file name", "media file path", "observation id")
+_BORIS_OFFSET = "time offset (s)"
+_BORIS_DETAILS: dict[str, Detail] = {
+    _BORIS_OFFSET: "offset",
+    "observation id": "observation",
+    "media duration (s)": "media lengths",
+}
 _ELAN_TIMES = ("begin time - ", "end time - ", "duration - ")
 
 
@@ -34,8 +44,7 @@ class Column(NamedTuple):
     heading: str = ""
 
 
-# The twin gives the phase once more: as a number beside its name, or the other way round.
-Columns = dict[Role | Literal["twin", "event", "fps"], Column]
+Columns = dict[Role | Detail, Column]
 
 
 class Table(NamedTuple):
@@ -62,9 +71,11 @@ def find_header(grid: Grid, layout: LabelFormat, predicted: bool) -> Table | Non
 
 
 def below_title(grid: Grid, last: int) -> Grid:
-    """The rows after `last`, with any frame rate that those up to it state."""
+    """The rows after `last`, with any frame rate and offset that those up to it state."""
     rates = (stated_frame_rate(" ".join(cells)) for cells in grid.rows[: last + 1])
-    return grid.below(last)._replace(fps=grid.fps or next(filter(None, rates), None))
+    pairs = (cells for cells in grid.rows[: last + 1] if len(cells) == 2)
+    offsets = (to_number(value) for name, value in pairs if name.casefold() == _BORIS_OFFSET and is_time(value))
+    return grid.below(last)._replace(fps=grid.fps or next(filter(None, rates), None), offset=next(offsets, 0.0))
 
 
 def _read_header(
@@ -95,14 +106,16 @@ def _read_header(
         words = heading_words(heading)
         if position not in taken and names_frame_rate(words):
             columns["fps"] = Column(position)
+        elif position not in taken and (detail := _BORIS_DETAILS.get(heading.casefold())):
+            columns[detail] = Column(position, "seconds")
         elif words in ({"unit"}, {"time", "unit"}) and (unit := heading_unit(heading_words(first[position]))):
             columns = {role: column._replace(unit=column.unit or unit) for role, column in columns.items()}
     return columns
 
 
 def _event_column(headings: Sequence[str], rows: Sequence[Sequence[str]], columns: Columns) -> Columns:
-    """The column, whatever its heading, in which half of the rows or more say that their phase starts or stops."""
-    if "time" in columns and rows:
+    """The column, whatever its heading, in which half of the rows or more say START, STOP or POINT."""
+    if rows:
         for position in sorted(set(range(len(headings))) - {column.position for column in columns.values()}):
             if 2 * sum(plain(cells[position]) in EVENTS for cells in rows if cells[position:]) >= len(rows):
                 return {"event": Column(position)}
@@ -129,6 +142,8 @@ def _candidates(
             otherwise["video"] = [column]  # the media file stands after the observation, and is the better name
         else:
             unknown.append(column)
+    if not (otherwise | found).keys() & {"time", "start"}:
+        otherwise["time"] = [column for column in unknown if names_frame(first[column.position])]
     if any(heading.casefold().startswith(_ELAN_TIMES) for heading in headings):  # ELAN heads a column with its tier
         otherwise["phase"] += [column for column in unknown if column.heading.casefold() != "file path"]
     return {role: columns for role, columns in (otherwise | found).items() if columns}
@@ -166,7 +181,7 @@ def require_cells(body: Grid, columns: Columns, headings: int | None) -> Grid:
     reach, phase = max(column.position for column in columns.values()) + 1, columns["phase"].position
     if set(map(len, body.rows)) <= {headings or reach}:
         return body
-    essential = {role: column for role, column in columns.items() if role not in ("twin", "fps", "duration")}
+    essential = {role: column for role, column in columns.items() if role in _ESSENTIAL}
     needed = max(column.position for column in essential.values()) + 1
     for row, cells in enumerate(body.rows):
         # Where spaces part the cells, they also part the words of a name.

@@ -5,10 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 from mosformer.config.dataset import Dataset
-from mosformer.config.labels import LabelFormat, Role
+from mosformer.config.labels import Role
 from mosformer.datasets.labels.columns import MAX_TITLE_ROWS, Table, find_header
 from mosformer.datasets.labels.grids import Grid, read_grids
 from mosformer.datasets.labels.headerless import is_data, read_by_order
@@ -17,8 +18,8 @@ from mosformer.datasets.labels.names import is_phase_name, match_names, plain
 from mosformer.datasets.labels.own_reader import run_reader
 from mosformer.datasets.labels.points import are_change_points, from_changes, from_samples
 from mosformer.datasets.labels.scores import read_scores
-from mosformer.datasets.labels.segments import from_events, from_segments
-from mosformer.datasets.labels.times import ROWS, Counting, is_image_name, is_time, video_of_image
+from mosformer.datasets.labels.segments import from_events, from_segments, point_events
+from mosformer.datasets.labels.times import ROWS, Counting, is_time, names_frame, to_number, video_of_image
 from mosformer.datasets.labels.tracks import Rows, Track
 from mosformer.datasets.labels.untimed import read_untimed
 from mosformer.datasets.source_files import SourceFile
@@ -32,6 +33,7 @@ class LabelFile(NamedTuple):
     videos: dict[str, Track]  # under "" if the file names no video
     headings: list[str]
     phase_heading: str
+    observations: dict[str, str]  # for each media file that is only a part of one
 
 
 @contextmanager
@@ -89,7 +91,8 @@ def _find_table(grid: Grid, dataset: Dataset, predicted: bool) -> Table:
 
 
 def _read_table(table: Table, dataset: Dataset, predicted: bool, video: str) -> LabelFile:
-    grids = _by_video(table, dataset)
+    observations = _observations_in_parts(table)
+    grids = _by_video(table, observations, dataset)
     owners = {name: video if video and len(grids) == 1 else name for name in grids}
     rates = _rates(list(owners.values()), dataset)
     rows = {}
@@ -102,18 +105,18 @@ def _read_table(table: Table, dataset: Dataset, predicted: bool, video: str) -> 
         if isinstance(dataset.labels.fps, dict):
             counting = counting._replace(setting=f"labels.fps.{owners[name] or 'VIDEO'}")
         rows[name] = Rows(grid, table.columns, _as_predicted(counting, table, grid) if predicted else counting)
-    tracks = _read_tracks(rows, dataset.labels)
-    return LabelFile(table.body.file, tracks, list(table.headings), table.columns["phase"].heading)
+    tracks = _read_tracks(rows, dataset)
+    return LabelFile(table.body.file, tracks, list(table.headings), table.columns["phase"].heading, observations)
 
 
-def _read_tracks(videos: Mapping[str, Rows], layout: LabelFormat) -> dict[str, Track]:
+def _read_tracks(videos: Mapping[str, Rows], dataset: Dataset) -> dict[str, Track]:
     """The videos of one file, which all have the same columns."""
     if not videos:
         return {}
-    columns = next(iter(videos.values())).columns
-    if "event" in columns:
-        return {video: from_events(rows, layout) for video, rows in videos.items()}
+    columns, layout = next(iter(videos.values())).columns, dataset.labels
     role: Role = "time" if "time" in columns else "start"
+    if "event" in columns:
+        return {video: _read_events(rows, role, dataset) for video, rows in videos.items()}
     times = {video: rows.times(role, layout) for video, rows in videos.items()}
     # Beside samples, a duration is that of something else, such as the whole video.
     has_lengths = "duration" in columns and all(rows.changes.all() for rows in videos.values())
@@ -122,6 +125,16 @@ def _read_tracks(videos: Mapping[str, Rows], layout: LabelFormat) -> dict[str, T
     if columns.keys() & {"end", "duration"}:
         return {video: from_segments(rows, times[video], layout) for video, rows in videos.items()}
     return {video: from_changes(rows, times[video], layout) for video, rows in videos.items()}
+
+
+def _read_events(rows: Rows, role: Role, dataset: Dataset) -> Track:
+    layout = dataset.labels
+    if points := point_events(rows, dataset):
+        return from_changes(points, points.times(role, layout), layout)
+    if role == "time":
+        return from_events(rows, layout)
+    read = from_segments if rows.columns.keys() & {"end", "duration"} else from_changes
+    return read(rows, rows.times(role, layout), layout)
 
 
 def _as_predicted(counting: Counting, table: Table, grid: Grid) -> Counting:
@@ -140,13 +153,37 @@ def _rates(videos: list[str], dataset: Dataset) -> dict[str, float | None]:
     return {video: rates.get(video) for video in videos}
 
 
-def _by_video(table: Table, dataset: Dataset) -> dict[str, Grid]:
+def _observations_in_parts(table: Table) -> dict[str, str]:
+    """BORIS plays an observation's media files in turn, and its times run on from one to the next."""
+    columns = table.columns
+    if not {"observation", "video"} <= columns.keys():
+        return {}
+    time, lengths = columns.get("time") or columns["start"], columns.get("media lengths")
+    times: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    joined = set()
+    for cells in table.body.rows:
+        observation, media = (cells[columns[role].position].strip() for role in ("observation", "video"))
+        if is_time(cells[time.position]):
+            times[observation][media].append(to_number(cells[time.position]))
+        if lengths and ";" in cells[lengths.position]:
+            joined.add(observation)
+    for observation, by_media in times.items():
+        spans = sorted((min(each), max(each)) for each in by_media.values())
+        if len(spans) > 1 and all(before[1] <= after[0] > before[0] for before, after in pairwise(spans)):
+            joined.add(observation)
+    return {media: observation for observation in sorted(joined) for media in times[observation]}
+
+
+def _by_video(table: Table, observations: Mapping[str, str], dataset: Dataset) -> dict[str, Grid]:
     body, time = table.body, table.columns.get("time")
     if not body.rows:
         return {}
     if "video" in table.columns:
         names = [cells[table.columns["video"].position].strip() for cells in body.rows]
-    elif time and is_image_name(body.rows[0][time.position]):
+        if observations:
+            own = [cells[table.columns["observation"].position].strip() for cells in body.rows]
+            names = [each if each in observations.values() else name for name, each in zip(names, own, strict=True)]
+    elif time and names_frame(body.rows[0][time.position]):
         names = [video_of_image(cells[time.position]) for cells in body.rows]
     else:
         return {"": body}

@@ -27,6 +27,7 @@ class Grid(NamedTuple):
     counted_in: str = "line"
     delimiter: str = ""  # of text
     fps: float | None = None  # as the file states it
+    offset: float = 0.0  # the seconds that, as its title says, were added to every time
 
     @property
     def split_at_spaces(self) -> bool:

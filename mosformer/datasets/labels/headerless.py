@@ -8,7 +8,7 @@ from mosformer.config.dataset import Dataset
 from mosformer.datasets.labels.columns import MAX_TITLE_ROWS, Column, Columns, Table, below_title, require_cells
 from mosformer.datasets.labels.grids import Grid
 from mosformer.datasets.labels.names import is_phase_name, plain
-from mosformer.datasets.labels.times import is_image_name, is_time, to_number
+from mosformer.datasets.labels.times import is_image_name, is_time, names_frame, to_number
 from mosformer.errors import InputError, list_some, suggest
 
 _ROUNDING = 0.01  # by which a duration may differ from its end less its start
@@ -25,7 +25,7 @@ def read_by_order(grid: Grid, dataset: Dataset, predicted: bool) -> Table:
             "or a start and an end. Say which is which in `labels.columns`"
         )
     body = below_title(grid, first - 1)
-    if not _is_moment(body.rows[0][0]):
+    if not _begins_with_time(body.rows[0]):
         return _read_named_segments(body, dataset, predicted)
     columns = _columns_after_time(body.rows)
     if predicted:
@@ -33,12 +33,13 @@ def read_by_order(grid: Grid, dataset: Dataset, predicted: bool) -> Table:
     return Table(columns, require_cells(body, columns, None))
 
 
-def _is_moment(cell: str) -> bool:
-    return is_time(cell) or is_image_name(cell)
+def _begins_with_time(cells: Sequence[str]) -> bool:
+    is_frame = len(cells) == 2 and names_frame(cells[0])
+    return is_time(cells[0]) or is_image_name(cells[0]) or is_frame
 
 
 def is_data(cells: Sequence[str]) -> bool:
-    return len(cells) > 1 and (_is_moment(cells[0]) or _first_time(cells) is not None)
+    return len(cells) > 1 and (_begins_with_time(cells) or _first_time(cells) is not None)
 
 
 def _first_time(cells: Sequence[str]) -> int | None:

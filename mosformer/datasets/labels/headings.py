@@ -15,8 +15,10 @@ _UNITS = {
 }
 _SHORT_UNITS = {"hh": "hours", "hr": "hours", "hrs": "hours", "m": "minutes", "mm": "minutes", "ss": "seconds"}
 _DOUBTFUL_UNITS = {"hr", "hrs", "m"}  # without a word like `start`, more likely a heart rate or metres
-_TIME_WORDS = {*_UNITS, "time", "timestamp", "t"}
-FILLERS = {*_TIME_WORDS, *_SHORT_UNITS, "id", "idx", "index", "name", "no", "nr", "number", "in", "surgical"}
+_TIME_WORDS = {*_UNITS, "time", "timestamp", "timecode", "t"}
+TIMECODE_RATES = {"pal": 25.0, "ntsc": 30000 / 1001}
+NAME_WORDS = {"id", "idx", "index", "name", "no", "nr", "number"}
+FILLERS = {*_TIME_WORDS, *_SHORT_UNITS, *TIMECODE_RATES, *NAME_WORDS, "ff", "tc", "smpte", "in", "surgical"}
 _ROLE_WORDS: dict[Role, set[str]] = {
     "start": {"start", "begin", "from", "onset"},
     "end": {"end", "stop", "to", "until", "finish"},
@@ -45,6 +47,8 @@ def heading_role(words: set[str]) -> Role | None:
 
 def heading_unit(words: set[str]) -> str:
     """A unit, or the form of a clock; empty if the heading names neither."""
+    if standards := words & TIMECODE_RATES.keys():
+        return standards.pop()
     units = {unit for word in words if (unit := _UNITS.get(word) or _SHORT_UNITS.get(word))}
     if {"hours", "minutes"} <= units:
         return "hh:mm:ss" if "seconds" in units else "hh:mm"

@@ -36,6 +36,14 @@ def is_phase_name(spelling: str, dataset: Dataset) -> bool:
     return plain(spelling) in map(plain, [*dataset.phases, *map(str, dataset.labels.not_phases)])
 
 
+def is_passed_over(spelling: str, dataset: Dataset) -> bool:
+    others = [str(other) for other in dataset.labels.not_phases]
+    if not others or spelling in dataset.phases:
+        return spelling in others
+    number = whole_number(spelling)
+    return plain(spelling) in map(plain, others) or (number is not None and number in map(whole_number, others))
+
+
 def match_names(names: Iterable[str], videos: Collection[str], dataset: Dataset) -> dict[str, list[str]]:
     """The names that stand for each video: those nearest to its own, and none that fits another video as well."""
     spellings = [(video, name) for video in videos for name in (video, PurePosixPath(dataset.input_name(video)).name)]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from mosformer.config.dataset import Dataset
 from mosformer.datasets.labels.files import READER_ADVICE, LabelFile
-from mosformer.datasets.labels.names import plain, whole_number
+from mosformer.datasets.labels.names import is_passed_over, plain, whole_number
 from mosformer.datasets.labels.tracks import Span
 from mosformer.datasets.source_files import SourceFile
 from mosformer.errors import InputError, suggest
@@ -14,14 +14,6 @@ log = logging.getLogger(__name__)
 
 _TWIN_ADVICE = "Correct one of them, or say which column counts in `labels.columns.phase`"
 _OUR_HEADINGS = {"phase", "phase_name", "confidence"}  # what `predict` writes, with phases numbered from 0
-
-
-def is_passed_over(spelling: str, dataset: Dataset) -> bool:
-    others = [str(other) for other in dataset.labels.not_phases]
-    if not others or spelling in dataset.phases:
-        return spelling in others
-    number = whole_number(spelling)
-    return plain(spelling) in map(plain, others) or (number is not None and number in map(whole_number, others))
 
 
 def phase_numbers(files: Iterable[LabelFile], dataset: Dataset) -> dict[int, SourceFile]:
@@ -55,7 +47,10 @@ def find_first_phase(files: Iterable[LabelFile], dataset: Dataset) -> int:
 
 def phase_id(span: Span, names: Sequence[str], first_phase: int) -> int:
     if not span.phase:
-        raise InputError(f'{span.place}: has no phase. If that means unlabelled, set `labels.not_phases: [""]`')
+        raise InputError(
+            f"{span.place}: has no phase. If the phase above goes on, write it in this row too. "
+            'If the row is unlabelled, set `labels.not_phases: [""]`'
+        )
     if span.phase not in names and (number := whole_number(span.phase)) is not None:
         if 0 <= number - first_phase < len(names):
             return number - first_phase

@@ -12,9 +12,9 @@ import numpy as np
 
 from mosformer.config.dataset import Dataset
 from mosformer.datasets.labels.files import LabelFile, parse_label_file
-from mosformer.datasets.labels.names import match_names
+from mosformer.datasets.labels.names import is_passed_over, match_names
 from mosformer.datasets.labels.open_ends import GOES_ON, ended_at, is_open_ended
-from mosformer.datasets.labels.phase_ids import check_twins, find_first_phase, is_passed_over, phase_id, phase_numbers
+from mosformer.datasets.labels.phase_ids import check_twins, find_first_phase, phase_id, phase_numbers
 from mosformer.datasets.labels.tracks import FrameRows, Track
 from mosformer.datasets.source_files import SourceFile
 from mosformer.errors import InputError, list_some, noting, suggest
@@ -136,6 +136,11 @@ def _track_of(video: str, file: LabelFile, matches: Matches, dataset: Dataset) -
     names = matches.get(video, [])
     if len(names) > 1:
         raise InputError(f"{file.origin}: {list_some(names)} could each be {video!r}; spell its name as the video's")
+    for part in [] if names else match_names(file.observations, [video], dataset).get(video, []):
+        raise InputError(
+            f"{file.origin}: {part} is one of several files of the observation {file.observations[part]!r}, whose "
+            "times run on from file to file. Make that observation one video, and list its files in `parts`"
+        )
     if not names:
         raise InputError(f"{file.origin}: has no rows for {video!r}; {suggest(video, file.videos)}")
     return file.videos[names[0]]

@@ -2,12 +2,26 @@
 
 import numpy as np
 
+from mosformer.config.dataset import Dataset
 from mosformer.config.labels import LabelFormat
 from mosformer.datasets.labels.columns import EVENTS
-from mosformer.datasets.labels.names import plain
+from mosformer.datasets.labels.names import is_passed_over, plain
 from mosformer.datasets.labels.times import Times
 from mosformer.datasets.labels.tracks import Rows, Seconds, Track, join_spans, whole_seconds
 from mosformer.errors import InputError
+
+
+def point_events(rows: Rows, dataset: Dataset) -> Rows | None:
+    """Return the POINT rows if no phase is given in any other way. Each then marks where its phase begins."""
+    is_point = np.array([plain(cell) == "point" for cell in rows.cells(rows.columns["event"].position)])
+    if not is_point.any() or not all(is_passed_over(phase.strip(), dataset) for phase in set(rows.phases[~is_point])):
+        return None
+    if not dataset.labels.change_points:
+        raise InputError(
+            f"{rows.grid.file}: its phases are POINT events, which last no time. If each marks where its phase "
+            "begins, set `labels.change_points: true`"
+        )
+    return rows.only(np.flatnonzero(is_point).tolist())
 
 
 def from_events(rows: Rows, layout: LabelFormat) -> Track:

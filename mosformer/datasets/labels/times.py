@@ -9,18 +9,23 @@ from numpy.typing import NDArray
 
 from mosformer.datasets.file_names import IMAGE_SUFFIXES
 from mosformer.datasets.labels.grids import Grid
+from mosformer.datasets.labels.headings import TIMECODE_RATES
 from mosformer.datasets.limits import MAX_SECONDS
 from mosformer.errors import InputError
 
 _NUMBER = r"[-+]?(\d{1,18}([.,]\d*)?|[.,]\d+)([eE][-+]?\d\d?)?"
 _CLOCK = r"\d{1,9}(:[0-5]?\d){1,2}([.,]\d+)?"
-_TIME = re.compile(f"{_NUMBER}|{_CLOCK}", re.ASCII)
+_TIMECODE = re.compile(r"(\d\d?):([0-5]\d):([0-5]\d)([:;])(\d\d)", re.ASCII)  # the last part counts frames
+_TIME = re.compile(f"{_NUMBER}|{_CLOCK}|{_TIMECODE.pattern}", re.ASCII)
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,]\d{3})+")
 _SPACE_IN_NUMBER = re.compile(r"(?<=\d)[\xa0\u202f](?=\d{3}(\D|$))")  # between thousands, and never a delimiter
 _PER_SECOND = {"seconds": 1, "milliseconds": 1000, "minutes": 1 / 60, "hours": 1 / 3600, "hh:mm:ss": 1, "mm:ss": 1}
-_IMAGE = re.compile(r"(?P<before>.*?)(?P<number>[0-9]{1,18})\.[a-z]+", re.IGNORECASE)
+_IMAGE = re.compile(r"(?P<before>.*?)(?P<number>[0-9]{1,18})(\.[a-z]+)?", re.IGNORECASE)
+_IMAGE_STEM = re.compile(r".*([_/\\]|frame|image|img)[0-9]+|.*[a-z].*-[0-9]{4,}", re.IGNORECASE)
 _SAME_RATE = 2e-4  # 23.98 is 23.976, but 29.97 is not 30
 ROWS = "rows"  # the unit of labels without times, which are counted like frames
+
+Offset = float | NDArray[np.float64]  # in seconds, for all rows or for each
 
 
 class Counting(NamedTuple):
@@ -46,6 +51,11 @@ def is_image_name(cell: str) -> bool:
     return cell.strip().lower().endswith(IMAGE_SUFFIXES) and bool(_IMAGE.fullmatch(cell.strip()))
 
 
+def names_frame(cell: str) -> bool:
+    """Where a time is expected, an image's name needs no extension. Elsewhere `case_01` would be a video."""
+    return is_image_name(cell) or bool(_IMAGE_STEM.fullmatch(cell.strip()))
+
+
 def video_of_image(cell: str) -> str:
     """Both `case1_0007.png` and `case1/frame_0007.png` are of `case1`."""
     image = _IMAGE.fullmatch(cell.strip())
@@ -55,22 +65,27 @@ def video_of_image(cell: str) -> str:
 
 
 def to_number(cell: str) -> float:
-    """The number, or the seconds of h:mm:ss or mm:ss."""
+    """The number, or the seconds of h:mm:ss or mm:ss. A timecode's frames are estimated, at PAL's rate."""
+    if ":" in cell and (timecode := _TIMECODE.fullmatch(cell.strip())):
+        return to_number(":".join(timecode.group(1, 2, 3))) + int(timecode[5]) / TIMECODE_RATES["pal"]
     return sum(float(part) * 60**power for power, part in enumerate(reversed(cell.replace(",", ".").split(":"))))
 
 
-def read_times(grid: Grid, position: int, unit: str | None, counting: Counting) -> Times:
-    """One column as seconds. `unit` is that of its plain numbers, as far as it is known."""
+def read_times(grid: Grid, position: int, unit: str | None, counting: Counting, offset: Offset = 0.0) -> Times:
+    """Read a column as seconds, less `offset`. `unit` is that of its plain numbers, as far as it is known."""
     cells = [row[position] for row in grid.rows]
-    if is_image_name(cells[0]):
+    if names_frame(cells[0]):
         cells = [image["number"] if (image := _IMAGE.fullmatch(cell.strip())) else cell for cell in cells]
     joined = "".join(cells)
     if joined.isascii() and joined.isdigit() and all(cells):  # the usual case, and many times faster
         times = _count(np.fromiter(map(float, cells), float, len(cells)), unit, counting, grid)
+    elif any(_TIMECODE.fullmatch(cell.strip()) for cell in cells):
+        times = _read_timecodes(cells, unit, counting, grid)
     elif ":" in joined:
         times = _read_clock(_parse(cells, grid, unit, counting.thousands), cells, unit, grid)
     else:
         times = _count(_parse(cells, grid, unit, counting.thousands), unit, counting, grid)
+    times = times._replace(seconds=times.seconds - offset)
     if wild := np.flatnonzero((times.seconds < 0) | (times.seconds > MAX_SECONDS)).tolist():
         fault = "is before the video's start" if times.seconds[wild[0]] < 0 else "is beyond the limit of 24 hours"
         raise InputError(f"{grid.place(wild[0])}: {cells[wild[0]][:60]!r} {fault}")
@@ -117,6 +132,26 @@ def _read_clock(numbers: NDArray[np.float64], cells: list[str], unit: str | None
         if grid.counted_in == "row" and not unit:
             raise InputError(f"{mistake}. Write it as 0:04:10 or, if hours are meant, set `labels.unit: seconds`")
     return Times(numbers, 1.0)
+
+
+def _read_timecodes(cells: list[str], unit: str | None, counting: Counting, grid: Grid) -> Times:
+    """At 29.97 frames a second a timecode falls behind the clock, unless it drops numbers, which `;` marks."""
+    codes = []
+    for row, cell in enumerate(cells):
+        if not (code := _TIMECODE.fullmatch(cell.strip())):
+            raise InputError(
+                f"{grid.place(row)}: {cell[:60]!r} stands among timecodes like 01:02:03:04; write it so too"
+            )
+        codes.append(code)
+    fps = TIMECODE_RATES.get(unit or "") or _frame_rate(grid, counting, f"{cells[0]!r} counts frames (hh:mm:ss:ff)")
+    hours, minutes, seconds, frames = np.array([code.group(1, 2, 3, 5) for code in codes]).astype(int).T
+    if beyond := np.flatnonzero(frames >= round(fps)).tolist():
+        row = beyond[0]
+        raise InputError(f"{grid.place(row)}: {cells[row]!r} has frame {frames[row]}, but a second has only {fps:g}")
+    minutes += 60 * hours
+    drops = np.array([unit == "ntsc" or code[4] == ";" for code in codes]) & (fps != round(fps))
+    dropped = drops * round(fps / 15) * (minutes - minutes // 10)  # two in 30, in nine minutes out of ten
+    return Times(((60 * minutes + seconds) * round(fps) + frames - dropped) / fps, 1 / fps)
 
 
 def _count(numbers: NDArray[np.float64], unit: str | None, counting: Counting, grid: Grid) -> Times:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from mosformer.config.labels import LabelFormat, Role
 from mosformer.datasets.labels.columns import Columns
 from mosformer.datasets.labels.grids import Grid
-from mosformer.datasets.labels.times import ROWS, Counting, Times, is_image_name, read_times
+from mosformer.datasets.labels.times import ROWS, Counting, Offset, Times, is_time, names_frame, read_times, to_number
+from mosformer.errors import InputError
 
 SLACK_SECONDS = 1e-6  # for rounding in division
 
@@ -79,11 +80,21 @@ class Rows:
         if not named and self.columns["phase"].heading == "Behavior":  # BORIS writes seconds
             named = "seconds"
         has_no_heading = column.unit is None and bool(counting.fps or self.grid.fps)
-        if not named and is_point and (has_no_heading or is_image_name(self.grid.rows[0][column.position])):
+        if not named and is_point and (has_no_heading or names_frame(self.grid.rows[0][column.position])):
             named = "frames"
         if role == "duration":
-            counting = counting._replace(first_frame=0)
-        return read_times(self.grid, column.position, named, counting)
+            return read_times(self.grid, column.position, named, counting._replace(first_frame=0))
+        return read_times(self.grid, column.position, named, counting, self._offset())
+
+    def _offset(self) -> Offset:
+        """BORIS adds an observation's offset to each of its times."""
+        if "offset" not in self.columns:
+            return self.grid.offset
+        cells = [cell.strip() or "0" for cell in self.cells(self.columns["offset"].position)]
+        for row, cell in enumerate(cells):
+            if not is_time(cell):
+                raise InputError(f"{self.grid.place(row)}: its time offset {cell[:60]!r} is not a number of seconds")
+        return np.array([to_number(cell) for cell in cells])
 
 
 def join_spans(rows: Rows, starts: Numbers, stops: Numbers) -> list[Span]:

@@ -1,13 +1,21 @@
 """The cells of a spreadsheet. The cost follows those that are filled, however far apart they stand."""
 
 import io
+import posixpath
+import re
 import warnings
 import zipfile
+from collections.abc import Iterator
 from datetime import timedelta
+from itertools import islice
 from typing import Any
+from xml.etree import ElementTree
 
 from mosformer.datasets.limits import MAX_EMPTY_CELLS, MAX_LABEL_BYTES
 from mosformer.errors import InputError, suggest
+
+_TOP_ROWS = 60
+_SPARE_COLUMNS = 20
 
 NumberedRows = list[tuple[int, list[str]]]
 Sheet = dict[int, dict[int, str]]  # the filled cells, by row and then by column
@@ -45,30 +53,48 @@ def _load(content: bytes, origin: object) -> dict[str, Sheet]:
     from openpyxl import load_workbook
 
     try:
-        if sum(entry.file_size for entry in zipfile.ZipFile(io.BytesIO(content)).infolist()) > MAX_LABEL_BYTES:
+        archive = zipfile.ZipFile(io.BytesIO(content))
+        if sum(entry.file_size for entry in archive.infolist()) > MAX_LABEL_BYTES:
             raise ValueError(f"it unpacks to over {MAX_LABEL_BYTES // 2**20} MB")
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which we do not read
             workbook = load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-            return {sheet.title: _filled_cells(sheet, workbook) for sheet in workbook.worksheets}
+            sheets = {sheet.title: _filled_cells(sheet) for sheet in workbook.worksheets}
+        for title, cells in _merged_ranges(archive):
+            _fill_down(sheets[title], cells)
+        return sheets
     except Exception as error:  # a damaged workbook can raise almost anything
         raise InputError(f"{origin}: cannot be read as a spreadsheet: {error}") from None
 
 
-def _filled_cells(sheet: Any, workbook: Any) -> Sheet:
-    # openpyxl's public iterators pad each row up to its last formatted cell, which may be the 16,384th.
-    from openpyxl.worksheet._reader import WorkSheetParser
+def _filled_cells(sheet: Any) -> Sheet:
+    """The top rows show how wide the table is, since a row may be formatted out to the 16,384th column."""
 
-    rows: Sheet = {}
-    with sheet._get_source() as source:
-        parser = WorkSheetParser(
-            source,
-            sheet._shared_strings,
-            data_only=True,
-            epoch=workbook.epoch,
-            date_formats=workbook._date_formats,
-            timedelta_formats=workbook._timedelta_formats,
-        )
-        for number, cells in parser.parse():
-            if filled := {cell["column"]: text for cell in cells if (text := as_text(cell["value"])).strip()}:
-                rows[number] = filled
-    return rows
+    def filled_rows(width: int | None) -> Iterator[tuple[int, dict[int, str]]]:
+        for number, values in enumerate(sheet.iter_rows(max_col=width, values_only=True), start=1):
+            cells = ((column, as_text(value)) for column, value in enumerate(values, start=1) if value is not None)
+            if filled := {column: text for column, text in cells if text.strip()}:
+                yield number, filled
+
+    sheet.reset_dimensions()  # some programs state them wrongly
+    width = max((max(cells) for _, cells in islice(filled_rows(None), _TOP_ROWS)), default=0)
+    return dict(filled_rows(width + _SPARE_COLUMNS))
+
+
+def _merged_ranges(archive: zipfile.ZipFile) -> Iterator[tuple[str, str]]:
+    """Yield titles of sheets with ranges like `A2:A5`. openpyxl gives them only by building every cell in memory."""
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    parts = {link.attrib["Id"]: posixpath.join("/xl", link.attrib["Target"]).lstrip("/") for link in links}
+    for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet"):
+        part = next(parts[value] for name, value in sheet.attrib.items() if name.endswith("}id"))
+        for cells in re.findall(rb'<(?:\w+:)?mergeCell ref="([A-Z0-9:]+)"', archive.read(part)):
+            yield sheet.attrib["name"], cells.decode()
+
+
+def _fill_down(sheet: Sheet, merged: str) -> None:
+    """A merged cell is stored in its first row alone, but holds for all of them."""
+    from openpyxl.utils import range_boundaries
+
+    column, first, _, last = range_boundaries(merged)
+    if text := sheet.get(first, {}).get(column):
+        for row in filter(sheet.__contains__, range(first, last + 1)):
+            sheet[row][column] = text
