@@ -48,8 +48,8 @@ def launcher(wildcards):
 
 
 def other_predictions_job(wildcards):
-    fold, folder = pending.others[wildcards.other]
-    return OtherPredictionsJob(folder=folder, dataset=fold.dataset, labels=fold.folder).to_json()
+    fold, folder, layout = pending.others[wildcards.other]
+    return OtherPredictionsJob(folder=folder, layout=layout, dataset=fold.dataset, labels=fold.folder).to_json()
 
 
 def metrics_job(comparison):

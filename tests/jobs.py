@@ -64,7 +64,7 @@ def run_pending_jobs(**overrides):
     for id, predictions in pending.predictions.items():
         if (table := plan.results / f"runs/{id}.parquet") in wanted:
             predict.predict(PredictJob.of(predictions, plan), table)
-    for id, (fold, folder) in pending.others.items():
-        job = OtherPredictionsJob(folder=folder, dataset=fold.dataset, labels=fold.folder)
+    for id, (fold, folder, layout) in pending.others.items():
+        job = OtherPredictionsJob(folder=folder, layout=layout, dataset=fold.dataset, labels=fold.folder)
         read_predictions.read(job, plan.results / f"others/{id}/predictions.parquet")
     return plan

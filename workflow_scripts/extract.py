@@ -19,7 +19,7 @@ def extract(job: ExtractJob, store: Path) -> None:
         log.warning("%s", describe_order(file))  # so that it reaches the terminal
     origin = origin_to_record(file, job.dataset)  # first, so that a change in between is noticed later
     if feature_format := job.dataset.feature_format:
-        features, layout = read_features(file, feature_format)
+        features, layout = read_features(file, feature_format, job.dataset)
         write_store(store, features, job.frames)
         origin |= {"file": layout.file, "columns": layout.columns}
     else:

@@ -10,9 +10,10 @@ from workflow_scripts.job import run
 
 
 def read(job: OtherPredictionsJob, table: Path) -> None:
-    origin = other_predictions_origin(job.folder, read_hashes(job.labels))
+    origin = other_predictions_origin(job.folder, job.layout, read_hashes(job.labels))
     truth = read_label_table(split_path(job.labels, "test"))
-    write_bare_predictions(table, read_prediction_folder(job.folder, truth, job.dataset), job.dataset.phases)
+    predictions = read_prediction_folder(job.folder, truth, job.dataset, job.layout)
+    write_bare_predictions(table, predictions, job.dataset.phases)
     write_origin(table, origin)
 
 

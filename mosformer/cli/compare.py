@@ -1,15 +1,16 @@
 import json
 import textwrap
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 from mosformer.cli.configuration import find_dataset
+from mosformer.config.labels import PredictionFormat
 from mosformer.config.reports import BootstrapSettings, LatexSettings, Layout
-from mosformer.errors import InputError
+from mosformer.errors import InputError, suggest
 from mosformer.evaluation.folders import Truth
-from mosformer.evaluation.outside import OutsideResults
+from mosformer.evaluation.outside import OutsideResults, PredictionFolder
 from mosformer.evaluation.results import Results
 from mosformer.formats.files import FIGURE_SUFFIXES, require_suffix
 from mosformer.report.gains import gains_table
@@ -23,7 +24,15 @@ _TEXT_WIDTH = 100
 
 
 def main(arguments: Namespace) -> None:
-    folders = _named_folders(arguments.pred)
+    paths = _named_folders(arguments.pred)
+    rates = _for_each_folder(arguments.pred_fps, paths, "--pred-fps")
+    columns = _for_each_folder(arguments.pred_column, paths, "--pred-column")
+    folders = {
+        name: PredictionFolder(
+            path, PredictionFormat.parse({"fps": rates[name], "column": columns[name]}, "--pred-fps")
+        )
+        for name, path in paths.items()
+    }
     for path in arguments.output:
         require_suffix(path, (*TABLE_SUFFIXES, *FIGURE_SUFFIXES))
     dataset = find_dataset(arguments.dataset, arguments.configfile)
@@ -62,8 +71,18 @@ def _named_folders(words: Sequence[str]) -> dict[str, Path]:
     return folders
 
 
+def _for_each_folder(words: Sequence[str], names: Collection[str], option: str) -> dict[str, str | None]:
+    """NAME=VALUE is for one folder, and a value that is given alone is for all the others."""
+    values = {name: value for name, _, value in (word.rpartition("=") for word in words)}
+    for name in values.keys() - {"", *names}:
+        raise InputError(f"{option}: no folder is called {name!r}; {suggest(name, names)}")
+    return {name: values.get(name, values.get("")) for name in names}
+
+
 def _as_json(results: Results, reference: str) -> dict[str, Any]:
-    methods: dict[str, Any] = {row.variant: {"scores": results.summary(row).mean} for row in results.panel.rows}
+    methods: dict[str, Any] = {
+        row.variant: {"scores": results.summary(row).mean, "offline": row.is_offline} for row in results.panel.rows
+    }
     for name, (gains, test) in results.against(reference, _BOOTSTRAP).items():
         methods[name] |= {
             "gains": {metric: gain._asdict() for metric, gain in gains.metrics.items()},

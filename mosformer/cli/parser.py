@@ -34,6 +34,8 @@ def build_parser() -> ArgumentParser:
 
     score = add_command("score", "Score a folder of predictions, one file a video.")
     score.add_argument("--pred", metavar="DIR", type=Path, required=True)
+    score.add_argument("--pred-fps", metavar="FPS", type=float, help="the predictions' own frames a second")
+    score.add_argument("--pred-column", metavar="HEADING", help="the prediction, in files that hold several")
     _add_truth(score)
     score.add_argument("--details", action="store_true", help="add the scores of each phase and each video")
     score.add_argument("--ribbons", metavar="FILE", type=Path, help="draw every video, as .pdf, .png or .svg")
@@ -41,6 +43,9 @@ def build_parser() -> ArgumentParser:
 
     compare = add_command("compare", "Score several folders of predictions, and test each against the first.")
     compare.add_argument("--pred", metavar="NAME=DIR", nargs="+", action="extend", required=True)
+    for option, value, meaning in (("fps", "FPS", "own frames a second"), ("column", "HEADING", "predicted column")):
+        about = f"a folder's {meaning}; without NAME, that of all the others"
+        compare.add_argument(f"--pred-{option}", metavar=f"[NAME=]{value}", action="append", default=[], help=about)
     _add_truth(compare)
     files = "the table as .tex, .csv or .md, or ribbons as .pdf, .png or .svg; may be given several times"
     compare.add_argument("-o", "--output", metavar="OUT", type=Path, action="append", default=[], help=files)

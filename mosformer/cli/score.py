@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from mosformer.cli.configuration import find_dataset
-from mosformer.evaluation.folders import Truth
+from mosformer.config.labels import PredictionFormat
+from mosformer.evaluation.folders import Truth, says_offline
 from mosformer.evaluation.scored import Scored
 from mosformer.formats.files import FIGURE_SUFFIXES, require_suffix
 
@@ -12,7 +13,8 @@ from mosformer.formats.files import FIGURE_SUFFIXES, require_suffix
 def main(arguments: Namespace) -> None:
     dataset = find_dataset(arguments.dataset, arguments.configfile)
     protocol = arguments.protocol or dataset.protocol
-    scored = Truth(arguments.truth, dataset, arguments.fps).score(arguments.pred, arguments.partial)
+    layout = PredictionFormat.parse({"fps": arguments.pred_fps, "column": arguments.pred_column}, "--pred-fps")
+    scored = Truth(arguments.truth, dataset, arguments.fps).score(arguments.pred, arguments.partial, layout)
     scores = scored.overall(protocol)
     details = {"per_phase": scored.per_phase(), "per_video": scored.per_video()} if arguments.details else {}
     if arguments.ribbons:
@@ -20,7 +22,8 @@ def main(arguments: Namespace) -> None:
     if arguments.json:
         print(json.dumps({**scores, **details}, indent=2))
         return
-    print(f"{len(scored.videos)} videos, {scored.confusions.sum():,} seconds, {protocol} protocol")
+    mark = "; offline, so the model saw each whole operation" if says_offline(arguments.pred) else ""
+    print(f"{len(scored.videos)} videos, {scored.confusions.sum():,} seconds, {protocol} protocol{mark}")
     print(f"{'accuracy':<18} {scores.pop('accuracy'):6.2f} ± {scores.pop('accuracy_std'):.2f}")
     for metric, value in scores.items():
         print(f"{metric:<18} {value:6.2f}")

@@ -1,4 +1,4 @@
-"""The settings under a dataset's `labels`."""
+"""The settings under a dataset's `labels`, and those of a folder of someone's predictions."""
 
 from typing import Annotated, Any, Literal
 
@@ -41,3 +41,11 @@ class LabelFormat(Section):
     def common_fps(self) -> float | None:
         """None if each video has its own."""
         return None if isinstance(self.fps, dict) else self.fps
+
+
+class PredictionFormat(Section):
+    """What a folder of predictions leaves unsaid, where it differs from the dataset's labels."""
+
+    fps: Positive | None = None  # its frames, or its rows without times, in a second
+    column: str | None = None  # which column, list, sheet or tier holds the prediction
+    prefix: str = "--pred-"  # what stands before `fps` and `column` where the user sets them

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from mosformer.config.section import Count, CountOrZero, Distinct, OneOrMore, Section
+from mosformer.config.section import Count, CountOrZero, Distinct, OneOrMore, Positive, Section
 from mosformer.errors import suggest
 
 _SCORES = ("Method", "Accuracy", "Precision", "Recall", "Jaccard", "F1", "Jaccard/F1")
@@ -112,3 +112,5 @@ class OtherMethod(Section):
     predictions: str  # a folder with one file a video; `{fold}` stands for the fold
     title: str = ""
     description: str = ""
+    fps: Positive | None = None  # of its frames, if that is not the labels'
+    column: str | None = None  # that holds the prediction, where several could

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mosformer.config.dataset import Dataset
+from mosformer.config.labels import PredictionFormat
 from mosformer.datasets.labels.files import parse_label_file
-from mosformer.datasets.labels.names import bare_name, is_phase_name, match_names, whole_number
+from mosformer.datasets.labels.names import bare_name, could_be_phase, match_names
 from mosformer.datasets.source_files import SourceFile
 from mosformer.errors import InputError, list_some
 
@@ -24,7 +25,9 @@ class FoundFiles(NamedTuple):
     stray: dict[str, SourceFile]  # those in which no phases were found
 
 
-def find_files(folder: Path, videos: Collection[str], dataset: Dataset, predicted: bool) -> FoundFiles:
+def find_files(
+    folder: Path, videos: Collection[str], dataset: Dataset, predicted: PredictionFormat | None
+) -> FoundFiles:
     """A file is named after its video, or names its videos in a column. One that holds no phases is passed over."""
     named = _files_by_name(folder, dataset, predicted)
     matches = match_names(named, videos, dataset)
@@ -57,26 +60,27 @@ def _require_one(folder: Path, video: str, files: list[SourceFile]) -> None:
         raise InputError(f"{folder}: both {files[0].name} and {files[1].name} are for {video}")
 
 
-def _videos_inside(file: SourceFile, name: str, dataset: Dataset, predicted: bool) -> list[str] | None:
+def _videos_inside(
+    file: SourceFile, name: str, dataset: Dataset, predicted: PredictionFormat | None
+) -> list[str] | None:
     """The names in its column of videos, if any; None for a file such as a log, which holds no phases."""
     try:
         tracks = parse_label_file(file, dataset, predicted, name).videos
     except InputError:
         return None
     spellings = {span.phase for track in tracks.values() for span in track.spans}
-    numbers = range(len(dataset.phases) + 1)
-    known = sum(is_phase_name(spelling, dataset) or whole_number(spelling) in numbers for spelling in spellings)
+    known = sum(could_be_phase(spelling, dataset) for spelling in spellings)
     return list(tracks) if 2 * known > len(spellings) else None
 
 
 def file_names(folder: Path, dataset: Dataset) -> list[str]:
     """What stands for `{video}` in the files that are named as the dataset's label files are."""
     pattern = Path(dataset.labels.file).name
-    files = _files_by_name(folder, dataset, predicted=False)
+    files = _files_by_name(folder, dataset, predicted=None)
     return [name for name, file in files.items() if file.name == pattern.replace("{video}", name)]
 
 
-def _files_by_name(folder: Path, dataset: Dataset, predicted: bool) -> dict[str, SourceFile]:
+def _files_by_name(folder: Path, dataset: Dataset, predicted: PredictionFormat | None) -> dict[str, SourceFile]:
     """By their names, less what the names of the dataset's label files add to a video's."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder")

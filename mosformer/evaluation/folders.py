@@ -1,14 +1,17 @@
 """Reading a folder of anyone's prediction files, and holding it against the truth."""
 
+import json
 import logging
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from mosformer.config.dataset import Dataset
+from mosformer.config.labels import PredictionFormat
 from mosformer.config.splits import SPLITS
 from mosformer.datasets.labels.files import parse_label_file
 from mosformer.datasets.labels.names import match_names
@@ -18,11 +21,13 @@ from mosformer.datasets.limits import QUIET_MISMATCH_SECONDS
 from mosformer.datasets.source_files import SourceFile
 from mosformer.errors import InputError, list_some
 from mosformer.evaluation.file_names import file_names, find_files
-from mosformer.evaluation.row_rates import at_rate, doubt_short_videos, refuse_slivers, reread_seconds
+from mosformer.evaluation.row_rates import at_rate, doubt_short_videos, refuse_other_rates, reread_seconds
 from mosformer.evaluation.scored import Scored
 from mosformer.formats.phases import UNLABELLED, Phases
 
 log = logging.getLogger(__name__)
+
+_LIKE_THE_LABELS = PredictionFormat()
 
 
 class Truth:
@@ -41,23 +46,26 @@ class Truth:
     def labelled(self) -> dict[str, Labelled]:
         return read_labelled(self.files, self.dataset)
 
-    def score(self, predicted_folder: Path, partial: bool = False) -> Scored:
+    def score(
+        self, predicted_folder: Path, partial: bool = False, layout: PredictionFormat = _LIKE_THE_LABELS
+    ) -> Scored:
         """With `partial`, videos without predictions are left out, and so are seconds after the last predicted one."""
-        dataset, files = self.dataset, self._prediction_files(predicted_folder, partial)
-        predictions = _read_predictions(files, _phases(self.labelled), dataset)
+        dataset, files = self.dataset, self._prediction_files(predicted_folder, partial, layout)
+        predictions = _read_predictions(files, _phases(self.labelled), dataset, layout)
         labelled = {video: self.labelled[video] for video in files}
         if self.fps is None:
-            labelled = reread_seconds(labelled, _phases(predictions), dataset, predicted=False)
+            labelled = reread_seconds(labelled, _phases(predictions), dataset, predicted=None)
             doubt_short_videos(predictions, labelled, dataset)
-            refuse_slivers(predictions, _phases(labelled))
+            refuse_other_rates(predictions, _phases(labelled), dataset, layout)
+        predictions = _with_ends(predictions, _phases(labelled))
         truth = {video: _with_end(each, predictions[video]) for video, each in labelled.items()}
         if partial:
             truth = _predicted_part(truth, predictions, sorted(self.files.keys() - files.keys()))
         return Scored(truth, _covering(predictions, truth, dataset), dataset.phases)
 
-    def _prediction_files(self, folder: Path, partial: bool) -> dict[str, SourceFile]:
+    def _prediction_files(self, folder: Path, partial: bool, layout: PredictionFormat) -> dict[str, SourceFile]:
         dataset = self.dataset
-        files, unknown, _ = find_files(folder, self.files, dataset, predicted=True)
+        files, unknown, _ = find_files(folder, self.files, dataset, layout)
         for name, file in unknown.items():
             # If its labels are there but were passed over, the fault is theirs, and reading them names it.
             read_labelled({video: self.unread[video] for video in match_names([name], self.unread, dataset)}, dataset)
@@ -71,20 +79,32 @@ class Truth:
         return {video: files[video] for video in videos}
 
 
-def read_prediction_folder(folder: Path, truth: Mapping[str, Phases], dataset: Dataset) -> dict[str, Phases]:
+def read_prediction_folder(
+    folder: Path, truth: Mapping[str, Phases], dataset: Dataset, layout: PredictionFormat = _LIKE_THE_LABELS
+) -> dict[str, Phases]:
     """The predictions for the videos of `truth`, once they are known to cover its labelled seconds."""
-    files = find_files(folder, {*truth, *dataset.videos}, dataset, predicted=True).by_video
+    files = find_files(folder, {*truth, *dataset.videos}, dataset, layout).by_video
     _require_videos(folder, files, list(truth))
-    predictions = _read_predictions({video: files[video] for video in truth}, truth, dataset)
-    refuse_slivers(predictions, truth)
-    return _covering(predictions, truth, dataset)
+    predictions = _read_predictions({video: files[video] for video in truth}, truth, dataset, layout)
+    refuse_other_rates(predictions, truth, dataset, layout)
+    return _covering(_with_ends(predictions, truth), truth, dataset)
+
+
+def says_offline(folder: Path) -> bool:
+    """Whether a file in the folder says that its model looked ahead, as the JSON of `predict --offline` does."""
+    for path in folder.glob("[!.]*.[jJ][sS][oO][nN]"):
+        with suppress(ValueError, RecursionError, OSError):  # reading the predictions names such faults
+            document = json.loads(path.read_bytes())
+            if isinstance(document, dict) and document.get("offline") is True:
+                return True
+    return False
 
 
 def _truth_files(folder: Path, dataset: Dataset) -> tuple[dict[str, SourceFile], dict[str, SourceFile]]:
     """Each video's file, and the files that were passed over. A video that the dataset lists has that name."""
     if "{video}" in dataset.labels.file:
         named = file_names(folder, dataset) if Path(dataset.labels.file).stem != "{video}" else []
-        found = find_files(folder, {*dataset.videos, *named}, dataset, predicted=False)
+        found = find_files(folder, {*dataset.videos, *named}, dataset, predicted=None)
         return found.by_video | found.unknown, found.stray
     file = SourceFile(folder / Path(dataset.labels.file).name)
     names = parse_label_file(file, dataset).videos
@@ -104,11 +124,14 @@ def _require_videos(folder: Path, files: Mapping[str, SourceFile], videos: list[
 
 
 def _read_predictions(
-    files: Mapping[str, SourceFile], truth: Mapping[str, Phases], dataset: Dataset
+    files: Mapping[str, SourceFile], truth: Mapping[str, Phases], dataset: Dataset, layout: PredictionFormat
 ) -> dict[str, Labelled]:
     one_file_each = dataset.model_copy(update={"labels": dataset.labels.model_copy(update={"file": "{video}"})})
-    predictions = read_labelled(files, one_file_each, predicted=True)
-    predictions = reread_seconds(predictions, truth, one_file_each, predicted=True)
+    predictions = read_labelled(files, one_file_each, predicted=layout)
+    return reread_seconds(predictions, truth, one_file_each, layout)
+
+
+def _with_ends(predictions: Mapping[str, Labelled], truth: Mapping[str, Phases]) -> dict[str, Labelled]:
     return {
         video: each._replace(phases=ended_at(each.phases, len(ended_at(truth[video], 0))))
         for video, each in predictions.items()
@@ -140,8 +163,8 @@ def _predicted_part(
 
 def _covering(predictions: Mapping[str, Labelled], truth: Mapping[str, Phases], dataset: Dataset) -> dict[str, Phases]:
     one_short = []
-    for video, (file, predicted, _) in predictions.items():
-        expected = truth[video]
+    for video, each in predictions.items():
+        file, predicted, expected = each.file, each.phases, truth[video]
         if len(predicted) == len(expected) - 1 and (expected[:-1] != UNLABELLED).any():
             one_short.append(file)
             expected = expected[:-1]
@@ -156,8 +179,6 @@ def _require_same_seconds(truth: Phases, predicted: Phases, file: SourceFile, da
         raise InputError(f"{file}: ends before the first labelled second")
     padded = np.r_[predicted, np.full(len(truth), UNLABELLED)][: len(truth)]
     if missing := np.flatnonzero((truth != UNLABELLED) & (padded == UNLABELLED)).tolist():
-        looks_like_seconds = (dataset.labels.common_fps or 1) > 1 and 2 * len(predicted) < len(truth)
-        hint = ". If its rows are seconds and not frames, head them `second,phase`" if looks_like_seconds else ""
-        raise InputError(f"{file}: has no prediction for seconds {list_some(missing, most=5)}{hint}")
+        raise InputError(f"{file}: has no prediction for seconds {list_some(missing, most=5)}")
     if len(predicted) - len(truth) > max(QUIET_MISMATCH_SECONDS, dataset.length_tolerance * len(predicted)):
         raise InputError(f"{file}: the predictions end at {len(predicted)} s, but the labels at {len(truth)} s")

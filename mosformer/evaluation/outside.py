@@ -3,13 +3,15 @@
 import logging
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from mosformer.config.dataset import Protocol
+from mosformer.config.labels import PredictionFormat
 from mosformer.config.splits import Split
 from mosformer.errors import InputError, list_some
-from mosformer.evaluation.folders import Truth
+from mosformer.evaluation.folders import Truth, says_offline
 from mosformer.evaluation.results import Results
 from mosformer.evaluation.scored import Scored
 from mosformer.formats.phases import Phases
@@ -18,19 +20,35 @@ from mosformer.runs.comparison import Panel, Row, Run
 log = logging.getLogger(__name__)
 
 
+class PredictionFolder(NamedTuple):
+    path: Path
+    layout: PredictionFormat
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+
 class OutsideResults(Results):
     """`folders` are by the methods' names. With `partial`, only what all of them predict is scored."""
 
     def __init__(
-        self, truth: Truth, folders: Mapping[str, Path], title: str, protocol: Protocol, partial: bool = False
+        self,
+        truth: Truth,
+        folders: Mapping[str, PredictionFolder],
+        title: str,
+        protocol: Protocol,
+        partial: bool = False,
     ) -> None:
-        rows = [Row(variant=name, title=name, runs=[Run(folder=str(folder))]) for name, folder in folders.items()]
+        rows = [
+            Row(variant=name, title=name, runs=[Run(folder=str(folder))], is_offline=says_offline(folder.path))
+            for name, folder in folders.items()
+        ]
         facts = dict.fromkeys(("has_folds", "synthetic", "official", "ablated"), False)
         phases = truth.dataset.phases
         super().__init__(
             Panel(dataset=title, title=title, phases=phases, protocol=protocol, labels={}, rows=rows, **facts)
         )
-        alone = {folder: truth.score(folder, partial) for folder in dict.fromkeys(folders.values())}
+        alone = {folder: truth.score(folder.path, partial, folder.layout) for folder in dict.fromkeys(folders.values())}
         shared = {video: _shared_seconds(video, alone) for video in _shared_videos(alone, partial)}
         if cut := [
             video for video in shared if any(len(each.truth[video]) > len(shared[video]) for each in alone.values())
@@ -50,7 +68,7 @@ class OutsideResults(Results):
         return self._methods[row.variant]
 
 
-def _shared_videos(alone: Mapping[Path, Scored], partial: bool) -> list[str]:
+def _shared_videos(alone: Mapping[PredictionFolder, Scored], partial: bool) -> list[str]:
     videos = [set(each.videos) for each in alone.values()]
     shared, known = set.intersection(*videos), set.union(*videos)
     if not shared:
@@ -64,7 +82,7 @@ def _shared_videos(alone: Mapping[Path, Scored], partial: bool) -> list[str]:
     return sorted(shared)
 
 
-def _shared_seconds(video: str, alone: Mapping[Path, Scored]) -> Phases:
+def _shared_seconds(video: str, alone: Mapping[PredictionFolder, Scored]) -> Phases:
     shortest = min(alone, key=lambda folder: len(alone[folder].truth[video]))
     truth = alone[shortest].truth[video]
     for folder, each in alone.items():

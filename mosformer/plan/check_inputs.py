@@ -61,7 +61,7 @@ def check_features(data: PlannedData, labels: Mapping[str, Phases], findings: Fi
             layouts[video] = FeatureLayout.of_store(open_frames(data.store(video)))
     for video, file in _pending_files(data, findings):
         with noting(findings.problems):
-            _, layouts[video] = read_features(file, layout)
+            _, layouts[video] = read_features(file, layout, data.dataset)
     findings.problems += find_misfits(layouts, labels, data.dataset)
     findings.facts.append(_describe_counts(data, len(layouts), len(labels)))
     return layouts

@@ -9,6 +9,7 @@ from mosformer.config.dataset import Content, Download, FrameSettings
 from mosformer.config.section import fingerprint
 from mosformer.config.settings import Settings
 from mosformer.datasets.digests import has_earlier_decoding, input_origin
+from mosformer.datasets.features.leaks import holds_labels
 from mosformer.datasets.reviewed import find_reviewed
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.sources import Location, Source
@@ -139,6 +140,8 @@ class PlannedData:
         if store is not None and self._is_to_be_extracted_again(video, store):
             return REPLACED
         if store is not None and self._gained_seconds_at_joins(video, recorded):
+            return REPLACED
+        if holds_labels(recorded.get("columns", []), self.input_at_hand(video), self.dataset):
             return REPLACED
         expected = {} if self._was_made_from_images(video, recorded) else self._origin(video)
         if differences(recorded, expected):

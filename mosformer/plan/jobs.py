@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from mosformer.config.dataset import Dataset, Download, FrameSettings
+from mosformer.config.labels import PredictionFormat
 from mosformer.config.reports import BootstrapSettings, FigureSettings, GainsSettings, LatexSettings, Table3Settings
 from mosformer.config.section import Section
 from mosformer.config.settings import Compute
@@ -185,6 +186,7 @@ class PredictJob(Section):
 
 class OtherPredictionsJob(Section):
     folder: Path  # the user's
+    layout: PredictionFormat
     dataset: Dataset
     labels: Path
 

@@ -135,7 +135,9 @@ class Pending:
 
     def _is_read(self, id: str, other: OtherPredictions) -> bool:
         table = RunFolder(self.plan.results / "others" / id).predictions()
-        return table.exists() and read_origin(table) == other_predictions_origin(other.folder, other.fold.hashes)
+        return table.exists() and read_origin(table) == other_predictions_origin(
+            other.folder, other.layout, other.fold.hashes
+        )
 
     def _is_found(self, id: str, cases: PlannedCases) -> bool:
         record, folds = self.plan.results / "cases" / f"{id}.json", {run.fold for run in cases.runs}

@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from mosformer.config.dataset import Dataset
 from mosformer.config.description import ModelDescription
+from mosformer.config.labels import PredictionFormat
 from mosformer.config.section import Section, fingerprint
 from mosformer.config.settings import Settings, is_shipped
 from mosformer.config.splits import Part
 from mosformer.datasets.hub import HUB_PREFIX, weights_path
 from mosformer.errors import InputError
+from mosformer.evaluation.folders import says_offline
 from mosformer.methods.catalogue import find_method
 from mosformer.methods.protocol import Stage
 from mosformer.methods.stages import Training, stages_on
@@ -42,6 +44,7 @@ class Decisions(Section):
 class OtherPredictions(NamedTuple):
     fold: PlannedFold
     folder: Path  # the user's
+    layout: PredictionFormat
 
 
 class Plan:
@@ -305,10 +308,21 @@ class Plan:
 
     def _other_row(self, folds: Sequence[PlannedFold], name: str) -> Row:
         method, runs = self.settings.other_methods[name], []
+        layout = PredictionFormat(fps=method.fps, column=method.column, prefix=f"other_methods.{name}.")
+        is_offline = False
         for fold in folds:
             folder = Path(method.predictions.replace("{fold}", str(fold.number))).expanduser()
             key = f"{fold.data.name}/{path_safe(name)}-{fingerprint(fold.id, str(folder))}"
-            self.other_predictions[key] = OtherPredictions(fold, folder)
+            self.other_predictions[key] = OtherPredictions(fold, folder, layout)
+            is_offline |= says_offline(folder)
             runs.append(Run(folder=str(self.results / "others" / key), fold=fold.number))
         title, about = method.title or name, method.description or f"The predictions in {method.predictions}."
-        return Row(variant=name, title=title, description=about, origin="predictions", runs=runs, is_users_own=True)
+        return Row(
+            variant=name,
+            title=title,
+            description=about,
+            origin="predictions",
+            runs=runs,
+            is_users_own=True,
+            is_offline=is_offline,
+        )

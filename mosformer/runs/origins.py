@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from mosformer.config.labels import PredictionFormat
 from mosformer.datasets.digests import files_digest
 from mosformer.datasets.source_files import SourceFile
 from mosformer.formats.label_tables import of_splits
@@ -26,6 +27,12 @@ def cases_origin(checksums: Iterable[str], hashes: Mapping[int, Mapping[str, str
     return {f"model {index}": checksum for index, checksum in enumerate(checksums)} | of_folds
 
 
-def other_predictions_origin(folder: Path, hashes: Mapping[str, str]) -> Origin:
+def other_predictions_origin(folder: Path, layout: PredictionFormat, hashes: Mapping[str, str]) -> Origin:
     files = [SourceFile(path) for path in sorted(folder.glob("[!.]*")) if path.is_file()]
-    return {"files": files_digest(files), "test labels": hashes.get("test labels"), "version": LABELS_VERSION}
+    return {
+        "files": files_digest(files),
+        "test labels": hashes.get("test labels"),
+        "version": LABELS_VERSION,
+        "fps": layout.fps,
+        "column": layout.column,
+    }

@@ -104,10 +104,10 @@ def test_rows_that_match_no_video_get_a_warning(tmp_path, caplog):
     assert "its rows for csae 1 are not used" in caplog.text
 
 
-def test_a_file_whose_rows_name_another_video_gets_a_warning(tmp_path, caplog):
+def test_a_file_whose_rows_name_another_video_is_refused(tmp_path):
     (path := tmp_path / "a.csv").write_text("video,second,phase\nb,0,Cut")
-    read_labels({"a": SourceFile(path)}, dataset())
-    assert "is read for a, but its rows name b" in caplog.text
+    with pytest.raises(InputError, match="is named after a, but its rows name b"):
+        read_labels({"a": SourceFile(path)}, dataset())
 
 
 def test_blank_rows_among_labels_without_times(read, caplog):

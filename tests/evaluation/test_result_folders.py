@@ -112,7 +112,7 @@ def test_predictions_may_count_from_0_where_the_labels_count_from_1(compare):
 
 
 def test_partial_never_hides_rows_that_look_like_seconds(compare):
-    with pytest.raises(InputError, match=r"predicted/video41\.txt: its 30 rows look like seconds"):
+    with pytest.raises(InputError, match=r"predicted/video41\.txt: .*or 1 if its rows are seconds"):
         compare({"video41.txt": table(TRUTH[:30])}, partial=True)
 
 

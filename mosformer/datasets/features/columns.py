@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mosformer.config.dataset import FeatureFormat
+from mosformer.config.dataset import Dataset, FeatureFormat
 from mosformer.config.labels import Role
+from mosformer.datasets.features.leaks import says_truth, withheld_columns
 from mosformer.datasets.labels.columns import MAX_TITLE_ROWS, below_title, headings_of
 from mosformer.datasets.labels.grids import Grid, read_grids
 from mosformer.datasets.labels.headings import heading_role, heading_unit, heading_words
@@ -34,7 +35,7 @@ class TimedRows(NamedTuple):
     headings: list[str]  # of the channels
 
 
-def read_timed_rows(file: SourceFile, layout: FeatureFormat) -> TimedRows:
+def read_timed_rows(file: SourceFile, layout: FeatureFormat, dataset: Dataset | None) -> TimedRows:
     grids = (
         [_parquet_grid(file)] if file.name.lower().endswith(".parquet") else read_grids(file, None, _has_time_column)
     )
@@ -42,7 +43,8 @@ def read_timed_rows(file: SourceFile, layout: FeatureFormat) -> TimedRows:
         for row in range(min(len(grid.rows), MAX_TITLE_ROWS)):
             headings = headings_of(grid, row)
             if len(headings) > 1 and (times := _time_columns(headings)):
-                return _read_rows(below_title(grid, row), headings, times, layout)
+                withheld = withheld_columns(headings, file, dataset) if dataset else []
+                return _read_rows(below_title(grid, row), headings, times, withheld, layout)
     raise InputError(f"{file}: has no header with a time column, such as `second` or `frame`, beside its features")
 
 
@@ -80,18 +82,21 @@ def _unit(heading: str) -> str:
     return heading_unit(heading_words(heading)) or "seconds"
 
 
-def _channels(body: Grid, headings: list[str], times: Collection[int], layout: FeatureFormat) -> list[int]:
+def _channels(
+    body: Grid, headings: list[str], times: Collection[int], withheld: list[str], layout: FeatureFormat
+) -> list[int]:
     file = body.file
     if layout.columns:
         return [_position_of(name, headings, file) for name in layout.columns]
     # A column without a heading is the index that pandas writes.
     channels = [at for at, name in enumerate(headings) if name and at not in times and _role(name) != "video"]
+    channels = [at for at in channels if headings[at] not in withheld]
     if remarks := [at for at in channels if not any(_may_be_number(cells[at]) for cells in body.rows)]:
         log.warning(
             "%s: has no numbers under %s, which is passed over", file, list_some([headings[at] for at in remarks])
         )
         channels = [at for at in channels if at not in remarks]
-    if labels := [headings[at] for at in channels if _role(headings[at]) == "phase"]:
+    if labels := [headings[at] for at in channels if _role(headings[at]) == "phase" or says_truth(headings[at])]:
         raise InputError(
             f"{file}: its column {labels[0]!r} looks like the labels, which a model must not see; "
             "list the features in `features.columns`"
@@ -111,14 +116,16 @@ def _position_of(name: str, headings: list[str], file: SourceFile) -> int:
     return found[0]
 
 
-def _read_rows(body: Grid, headings: list[str], times: list[int], layout: FeatureFormat) -> TimedRows:
+def _read_rows(
+    body: Grid, headings: list[str], times: list[int], withheld: list[str], layout: FeatureFormat
+) -> TimedRows:
     if not body.rows:
         raise InputError(f"{body.file}: has no rows below its header")
     for row, cells in enumerate(body.rows):
         if len(cells) > len(headings):
             raise InputError(f"{body.place(row)}: has {len(cells)} cells, but the header has {len(headings)}")
         cells += [""] * (len(headings) - len(cells))
-    channels, unit = _channels(body, headings, times, layout), _unit(headings[times[0]])
+    channels, unit = _channels(body, headings, times, withheld, layout), _unit(headings[times[0]])
     if unit == "frames" and layout.rate is None:
         raise InputError(f"{body.file}: times are in frames, so set `features.rate` to the number of them in a second")
     counting = Counting(layout.rate, layout.first_frame or 0, setting="features.rate")

@@ -42,7 +42,10 @@ class FeatureLayout(NamedTuple):
         return cls(origin.get("file", str(store.path)), len(store), store.shape[1], origin.get("columns", []))
 
 
-def read_features(file: SourceFile, layout: FeatureFormat) -> tuple[Features, FeatureLayout]:
+def read_features(
+    file: SourceFile, layout: FeatureFormat, dataset: Dataset | None = None
+) -> tuple[Features, FeatureLayout]:
+    """Read a video's features. The columns that its `dataset` takes labels from are left out."""
     require_suffix(Path(str(file)), FEATURE_SUFFIXES)
     if file.name.lower().endswith(ARRAY_SUFFIXES):
         rows, headings, rate = read_array(file, layout), [], layout.rate or 1
@@ -52,7 +55,7 @@ def read_features(file: SourceFile, layout: FeatureFormat) -> tuple[Features, Fe
             )
         taken = (np.arange(math.ceil(len(rows) / rate - _SLACK)) * rate + _SLACK).astype(np.int64)
     else:
-        table = read_timed_rows(file, layout)
+        table = read_timed_rows(file, layout, dataset)
         rows, headings, taken = table.values, table.headings, _row_of_each_second(table)
     with np.errstate(over="ignore"):  # what is too large becomes infinite, and is refused below
         features = np.ascontiguousarray(rows[taken], np.float32)

@@ -1,14 +1,18 @@
 """Which column of a grid holds what, by its header."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from mosformer.config.labels import LabelFormat, Role
+from mosformer.config.dataset import Dataset
+from mosformer.config.labels import PredictionFormat, Role
 from mosformer.datasets.labels.grids import Grid
 from mosformer.datasets.labels.headings import (
     FILLERS,
     PREDICTION_WORDS,
+    TRUTH_WORDS,
+    choose_prediction,
     heading_role,
     heading_unit,
     heading_words,
@@ -16,7 +20,7 @@ from mosformer.datasets.labels.headings import (
     rejoin_headings,
     stated_frame_rate,
 )
-from mosformer.datasets.labels.names import plain
+from mosformer.datasets.labels.names import could_be_phase, is_fraction, plain
 from mosformer.datasets.labels.times import is_image_name, is_time, names_frame, to_number
 from mosformer.errors import InputError, suggest
 
@@ -29,6 +33,9 @@ _ESSENTIAL = ("video", "time", "start", "end", "phase", "event")  # the cells th
 # Annotation tools use these headings. They count only where no heading says `phase` or `video` more plainly.
 _TOOLS_PHASES = {"behavior", "behaviour", "annotation", "stage", "action", "activity"}
 _TOOLS_VIDEOS = ("media file", "media file name", "media file path", "observation id")
+# What else stands beside predictions, and may look like a phase's number.
+_NO_PHASES = re.compile(r"conf(idence)?|prob(s|a|ability)?|scores?|correct|fold|seed|epoch|part|fps|rate|offset")
+_SAMPLED_ROWS = 100
 _BORIS_OFFSET = "time offset (s)"
 _BORIS_DETAILS: dict[str, Detail] = {
     _BORIS_OFFSET: "offset",
@@ -58,13 +65,11 @@ def headings_of(grid: Grid, row: int) -> list[str]:
     return rejoin_headings(cells) if grid.split_at_spaces else [cell.strip() for cell in cells]
 
 
-def find_header(grid: Grid, layout: LabelFormat, predicted: bool) -> Table | None:
+def find_header(grid: Grid, dataset: Dataset, predicted: PredictionFormat | None) -> Table | None:
     """A file may hold both truth and prediction, and `predicted` says which is wanted."""
     for row in range(min(len(grid.rows), MAX_TITLE_ROWS)):
-        headings = headings_of(grid, row)
-        first = grid.rows[row + 1] if row + 1 < len(grid.rows) else []
-        first = [cell.strip() for cell in first] + [""] * (len(headings) - len(first))
-        if columns := _read_header(headings, first, layout, predicted, grid.place(row)):
+        if columns := _read_header(grid, row, dataset, predicted):
+            headings = headings_of(grid, row)
             columns |= _event_column(headings, grid.rows[row + 1 : row + MAX_TITLE_ROWS], columns)
             return Table(columns, require_cells(below_title(grid, row), columns, len(headings)), headings)
     return None
@@ -78,13 +83,18 @@ def below_title(grid: Grid, last: int) -> Grid:
     return grid.below(last)._replace(fps=grid.fps or next(filter(None, rates), None), offset=next(offsets, 0.0))
 
 
-def _read_header(
-    headings: Sequence[str], first: Sequence[str], layout: LabelFormat, predicted: bool, place: str
-) -> Columns | None:
-    """`first` is the row below the headings."""
+def _read_header(grid: Grid, row: int, dataset: Dataset, predicted: PredictionFormat | None) -> Columns | None:
+    """None unless that row heads a time and a phase."""
+    layout, headings, place = dataset.labels, headings_of(grid, row), grid.place(row)
+    first = grid.rows[row + 1] if row + 1 < len(grid.rows) else []
+    first = [cell.strip() for cell in first] + [""] * (len(headings) - len(first))
     chosen = {heading.casefold(): role for role, names in layout.columns.items() for heading in names}
     found = _candidates(headings, first, chosen, is_shared="{video}" not in layout.file)
-    if "phase" not in found or not found.keys() & {"start", "time"}:
+    if not found.keys() & {"start", "time"}:
+        return None
+    if predicted:
+        found["phase"] = _prediction_columns(grid, row, found, dataset, predicted)
+    if not found.get("phase"):
         return None
     for role, names in layout.columns.items():
         if not predicted and role not in {chosen.get(heading.casefold()) for heading in headings}:
@@ -95,7 +105,7 @@ def _read_header(
     if "time" in found and "time" not in unused:
         unused = ("start", "end")
     columns: Columns = {
-        role: _choose(role, candidates, first, chosen, predicted, place)
+        role: _choose(role, candidates, first, chosen, place)
         for role, candidates in found.items()
         if role not in unused
     }
@@ -149,13 +159,62 @@ def _candidates(
     return {role: columns for role, columns in (otherwise | found).items() if columns}
 
 
-def _choose(
-    role: Role, candidates: list[Column], first: Sequence[str], chosen: dict[str, Role], predicted: bool, place: str
-) -> Column:
+def could_be_read(heading: str) -> bool:
+    """Whether a column with this heading could give labels or their times, though no setting names it."""
+    words = heading_words(heading)
+    return bool(heading_role(words) or words & _TOOLS_PHASES)
+
+
+def _prediction_columns(
+    grid: Grid, row: int, found: dict[Role, list[Column]], dataset: Dataset, predicted: PredictionFormat
+) -> list[Column]:
+    """Find the prediction and its twin. Any column that holds phases could be it, whatever its heading."""
+    headings, rows, known = headings_of(grid, row), grid.rows[row + 1 :], found.get("phase", [])
+    taken = {column.position for columns in found.values() for column in columns}
+    others = [Column(at, "", heading) for at, heading in enumerate(headings) if at not in taken and (heading or at)]
+    if predicted.column:
+        named = [column for column in known + others if column.heading.casefold() == predicted.column.casefold()]
+        if named:
+            return named
+        if known and grid.counted_in != "entry" and grid.title.casefold() != predicted.column.casefold():
+            setting = f"`{predicted.prefix}column` is {predicted.column!r}"
+            raise InputError(f"{grid.place(row)}: {setting}; {suggest(predicted.column, headings)}")
+
+    def cells_of(column: Column, step: int = len(rows) // _SAMPLED_ROWS + 1) -> list[str]:
+        return [cells[column.position].strip() for cells in rows[::step] if cells[column.position :]]
+
+    def says(column: Column, words: set[str]) -> bool:
+        return bool(heading_words(column.heading) & words)
+
+    def holds_phases(column: Column) -> bool:
+        cells = list(filter(None, cells_of(column)))
+        return 2 * sum(could_be_phase(cell, dataset) for cell in cells) > len(cells)
+
+    def is_twin(one: Column, other: Column) -> bool:
+        return _are_twins(one, other) and all(map(is_time, cells_of(one))) != all(map(is_time, cells_of(other)))
+
+    if not known and not any(says(column, PREDICTION_WORDS | TRUTH_WORDS) for column in others):
+        return []
+    lists_of_scores = [column for column in others if any(cell.startswith("[") for cell in cells_of(column))]
+    others = [column for column in others if not any(map(_NO_PHASES.fullmatch, heading_words(column.heading)))]
+    whole = [column for column in known + others if not any(map(is_fraction, cells_of(column)))]
+    rivals = [column for column in whole if column in known or says(column, PREDICTION_WORDS) or holds_phases(column)]
+    if all(says(column, TRUTH_WORDS) for column in rivals):
+        rivals = [column for column in whole if column in known or not says(column, TRUTH_WORDS)]
+    rivals += [column for column in lists_of_scores if rivals and column not in rivals]
+    rivals = [column for at, column in enumerate(rivals) if not any(is_twin(column, each) for each in rivals[:at])]
+    if not rivals:
+        return known
+    contents = [cells_of(column, step=1) if rivals[1:] else [] for column in rivals]
+    best = rivals[choose_prediction([column.heading for column in rivals], contents, predicted, grid.place(row))]
+    return [best, *(column for column in whole if is_twin(column, best))]
+
+
+def _choose(role: Role, candidates: list[Column], first: Sequence[str], chosen: dict[str, Role], place: str) -> Column:
     def merit(column: Column) -> tuple[bool, ...]:
         words = heading_words(column.heading)
         is_prediction, is_chosen = bool(words & PREDICTION_WORDS), column.heading.casefold() in chosen
-        by_purpose = (predicted and is_prediction, is_chosen, not is_prediction, "phase" in words)
+        by_purpose = (is_chosen, not is_prediction, "phase" in words)
         # Names need no numbering and times no frame rate, so they go first.
         return (*by_purpose, "name" in words, column.unit != "frames", bool(column.unit))
 

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from mosformer.config.dataset import Dataset
-from mosformer.config.labels import Role
+from mosformer.config.labels import PredictionFormat, Role
 from mosformer.datasets.labels.columns import MAX_TITLE_ROWS, Table, find_header
 from mosformer.datasets.labels.grids import Grid, read_grids
 from mosformer.datasets.labels.headerless import is_data, read_by_order
@@ -49,10 +49,12 @@ def _without_cycle_collection() -> Iterator[None]:
 
 
 @_without_cycle_collection()
-def parse_label_file(file: SourceFile, dataset: Dataset, predicted: bool = False, video: str = "") -> LabelFile:
+def parse_label_file(
+    file: SourceFile, dataset: Dataset, predicted: PredictionFormat | None = None, video: str = ""
+) -> LabelFile:
     """`video` is the one that the file is named after, if any."""
     layout = dataset.labels
-    key = None if predicted else layout.key
+    sheet, key = (None, None) if predicted else (layout.sheet, layout.key)
     if key and (layout.reader or not file.name.lower().endswith(".json")):
         kind = "is read by `labels.reader`" if layout.reader else "is not JSON"
         raise InputError(f"{file}: {kind}, so it has no list under {key!r} (`labels.key`)")
@@ -63,7 +65,7 @@ def parse_label_file(file: SourceFile, dataset: Dataset, predicted: bool = False
     faults: list[str] = []
     is_known_layout = False
     with noting(faults):
-        for grid in read_grids(file, layout.sheet, partial(_may_hold_labels, dataset=dataset), key):
+        for grid in read_grids(file, sheet, partial(_may_hold_labels, dataset=dataset), key, predicted):
             has_header = False
             with noting(faults):
                 table = _find_table(grid, dataset, predicted)
@@ -75,6 +77,16 @@ def parse_label_file(file: SourceFile, dataset: Dataset, predicted: bool = False
     raise InputError(faults[0] if needs_no_reader else f"{faults[0]}. {READER_ADVICE}")
 
 
+def headings_read(file: SourceFile, dataset: Dataset) -> list[str]:
+    """Return the headings of the columns that labels and their times are read from, or none if that fails."""
+    layout = dataset.labels
+    with noting([]):  # reading the labels names its faults
+        for grid in read_grids(file, layout.sheet, partial(_may_hold_labels, dataset=dataset), layout.key):
+            if table := find_header(grid, dataset, None):
+                return [column.heading for column in table.columns.values() if column.heading]
+    return []
+
+
 def _may_hold_labels(sheet: Grid, dataset: Dataset) -> bool:
     """In doubt it may, so that the user is asked."""
     return any(
@@ -83,14 +95,14 @@ def _may_hold_labels(sheet: Grid, dataset: Dataset) -> bool:
     )
 
 
-def _find_table(grid: Grid, dataset: Dataset, predicted: bool) -> Table:
-    if predicted and (scores := read_scores(grid, dataset)):
+def _find_table(grid: Grid, dataset: Dataset, predicted: PredictionFormat | None) -> Table:
+    if predicted and (scores := read_scores(grid, dataset, predicted)):
         return scores
-    table = find_header(grid, dataset.labels, predicted) or read_untimed(grid, dataset)
+    table = find_header(grid, dataset, predicted) or read_untimed(grid, dataset)
     return table or read_by_order(grid, dataset, predicted)
 
 
-def _read_table(table: Table, dataset: Dataset, predicted: bool, video: str) -> LabelFile:
+def _read_table(table: Table, dataset: Dataset, predicted: PredictionFormat | None, video: str) -> LabelFile:
     observations = _observations_in_parts(table)
     grids = _by_video(table, observations, dataset)
     owners = {name: video if video and len(grids) == 1 else name for name in grids}
@@ -104,7 +116,9 @@ def _read_table(table: Table, dataset: Dataset, predicted: bool, video: str) -> 
         counting = Counting(rates[owners[name]], dataset.labels.first_frame, dataset.labels.thousands)
         if isinstance(dataset.labels.fps, dict):
             counting = counting._replace(setting=f"labels.fps.{owners[name] or 'VIDEO'}")
-        rows[name] = Rows(grid, table.columns, _as_predicted(counting, table, grid) if predicted else counting)
+        rows[name] = Rows(grid, table.columns, counting)
+        if predicted:
+            rows[name] = _as_predicted(rows[name], predicted)
     tracks = _read_tracks(rows, dataset)
     return LabelFile(table.body.file, tracks, list(table.headings), table.columns["phase"].heading, observations)
 
@@ -122,9 +136,11 @@ def _read_tracks(videos: Mapping[str, Rows], dataset: Dataset) -> dict[str, Trac
     has_lengths = "duration" in columns and all(rows.changes.all() for rows in videos.values())
     if role == "time" and not has_lengths and not are_change_points(videos, times, layout):
         return {video: from_samples(rows, times[video]) for video, rows in videos.items()}
-    if columns.keys() & {"end", "duration"}:
-        return {video: from_segments(rows, times[video], layout) for video, rows in videos.items()}
-    return {video: from_changes(rows, times[video], layout) for video, rows in videos.items()}
+    read = from_segments if columns.keys() & {"end", "duration"} else from_changes
+    return {
+        video: read(rows, times[video], layout)._replace(assumed_fps=times[video].assumed_fps)
+        for video, rows in videos.items()
+    }
 
 
 def _read_events(rows: Rows, role: Role, dataset: Dataset) -> Track:
@@ -137,12 +153,17 @@ def _read_events(rows: Rows, role: Role, dataset: Dataset) -> Track:
     return read(rows, rows.times(role, layout), layout)
 
 
-def _as_predicted(counting: Counting, table: Table, grid: Grid) -> Counting:
-    """The settings are about the dataset's labels, and give way to what someone's predictions show of themselves."""
-    time = table.columns.get("time") or table.columns["start"]
-    fps = grid.fps or counting.fps or (1 if time.unit == ROWS else None)
-    counts_from_zero = grid.rows[0][time.position].strip() == "0"
-    return counting._replace(fps=fps, first_frame=0 if counts_from_zero else counting.first_frame)
+def _as_predicted(rows: Rows, predicted: PredictionFormat) -> Rows:
+    """The settings are about the dataset's labels, and give way to what is known of someone's predictions."""
+    grid, columns, counting = rows.grid, rows.columns, rows.counting
+    time = columns.get("time") or columns["start"]
+    fps = predicted.fps or grid.fps or counting.fps or (1 if time.unit == ROWS else None)
+    first_frame = 0 if grid.rows[0][time.position].strip() == "0" else counting.first_frame
+    if predicted.fps:
+        grid = grid._replace(fps=grid.fps or predicted.fps)
+        if "time" in columns and time.unit is None:
+            columns = columns | {"time": time._replace(unit="frames")}
+    return Rows(grid, columns, counting._replace(fps=fps, first_frame=first_frame, setting=f"{predicted.prefix}fps"))
 
 
 def _rates(videos: list[str], dataset: Dataset) -> dict[str, float | None]:

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mosformer.config.labels import PredictionFormat
+from mosformer.datasets.labels.headings import choose_prediction
 from mosformer.datasets.labels.json_rows import read_json
 from mosformer.datasets.labels.workbooks import read_sheets
 from mosformer.datasets.source_files import SourceFile
@@ -27,6 +29,7 @@ class Grid(NamedTuple):
     counted_in: str = "line"
     delimiter: str = ""  # of text
     fps: float | None = None  # as the file states it
+    title: str = ""  # of a sheet
     offset: float = 0.0  # the seconds that, as its title says, were added to every time
 
     @property
@@ -44,18 +47,24 @@ class Grid(NamedTuple):
 
 
 def read_grids(
-    file: SourceFile, sheet: str | None, is_table: Callable[[Grid], bool], key: str | None = None
+    file: SourceFile,
+    sheet: str | None,
+    is_table: Callable[[Grid], bool],
+    key: str | None = None,
+    predicted: PredictionFormat | None = None,
 ) -> Iterator[Grid]:
     """The ways in which the file can be read, the likeliest first. `is_table` tells sheets of data from notes."""
     content, name = file.read(), file.name.lower()
     if name.endswith((".xlsx", ".xlsm")):
         sheets = {title: make_grid(file, rows, "row") for title, rows in read_sheets(content, file, sheet).items()}
         titles = [title for title, grid in sheets.items() if is_table(grid)] or list(sheets)
+        if predicted and titles:
+            titles = [titles[choose_prediction(titles, titles, predicted, file)]]
         if len(titles) > 1:
             raise InputError(f"{file}: has the sheets {list_some(titles)}; choose one in `labels.sheet`")
-        yield sheets[titles[0]] if titles else make_grid(file, [], "row")
+        yield sheets[titles[0]]._replace(title=titles[0]) if titles else make_grid(file, [], "row")
     elif name.endswith(".json"):
-        entries = read_json(decode_text(content, file), file, key)
+        entries = read_json(decode_text(content, file), file, key, predicted)
         yield make_grid(file, enumerate(entries.rows), "entry")._replace(fps=entries.fps)
     elif name.endswith(".npy"):
         yield make_grid(file, enumerate(_read_array(content, file), start=1), "entry")

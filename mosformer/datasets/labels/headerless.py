@@ -1,20 +1,22 @@
 """Tables without a header: their columns are known by their order and by what they hold."""
 
 import math
-import re
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from mosformer.config.dataset import Dataset
+from mosformer.config.labels import PredictionFormat
 from mosformer.datasets.labels.columns import MAX_TITLE_ROWS, Column, Columns, Table, below_title, require_cells
 from mosformer.datasets.labels.grids import Grid
-from mosformer.datasets.labels.names import is_phase_name, plain
+from mosformer.datasets.labels.headings import choose_prediction
+from mosformer.datasets.labels.names import is_fraction, is_phase_name, plain
 from mosformer.datasets.labels.times import is_image_name, is_time, names_frame, to_number
 from mosformer.errors import InputError, list_some, suggest
 
 _ROUNDING = 0.01  # by which a duration may differ from its end less its start
 
 
-def read_by_order(grid: Grid, dataset: Dataset, predicted: bool) -> Table:
+def read_by_order(grid: Grid, dataset: Dataset, predicted: PredictionFormat | None) -> Table:
     first = next((row for row, cells in enumerate(grid.rows[:MAX_TITLE_ROWS]) if is_data(cells)), None)
     if first is None:
         raise InputError(f"{grid.file}: has no rows of a time and a phase, nor of a start, an end and a phase")
@@ -58,12 +60,13 @@ def _columns_after_time(rows: Sequence[Sequence[str]]) -> Columns:
 
 
 def _refuse_spare_column(body: Grid, used: int) -> None:
-    """It may be a confidence. Else either it or the one before may be the truth."""
-    if (spare := body.rows[0][used:]) and not re.search(r"\d[.,]\d", spare[0]):
+    """A spare column may hold confidences. Otherwise either it or the one before may be the truth."""
+    spare = zip_longest(*(cells[used:] for cells in body.rows), fillvalue="")
+    if not all(any(map(is_fraction, cells)) for cells in spare):
         raise InputError(f"{body.place(0)}: either of two columns could be the prediction; give the file a header")
 
 
-def _read_named_segments(body: Grid, dataset: Dataset, predicted: bool) -> Table:
+def _read_named_segments(body: Grid, dataset: Dataset, predicted: PredictionFormat | None) -> Table:
     """Each row begins with the name of its phase, of its video, or of its tier in ELAN."""
     sample = body.rows[:MAX_TITLE_ROWS]
     start = _first_time(sample[0])
@@ -82,7 +85,7 @@ def _read_named_segments(body: Grid, dataset: Dataset, predicted: bool) -> Table
     elif start == 1 and "{video}" not in dataset.labels.file:
         columns["video"] = Column(0)
     else:
-        body = _one_tier(body, after, dataset)
+        body = _one_tier(body, after, dataset, predicted)
     return Table(columns, require_cells(body, columns, None))
 
 
@@ -106,11 +109,14 @@ def _is_same_moment(first: str, second: str) -> bool:
     return any(math.isclose(scale * to_number(first), to_number(second)) for scale in (1, 1000))
 
 
-def _one_tier(body: Grid, phase: int, dataset: Dataset) -> Grid:
+def _one_tier(body: Grid, phase: int, dataset: Dataset, predicted: PredictionFormat | None) -> Grid:
     """Other tiers hold such things as instruments and remarks."""
     tiers, wanted = {plain(cells[0]): cells[0].strip() for cells in body.rows}, dataset.labels.tier
+    named = {plain(cells[0]) for cells in body.rows if cells[phase:] and is_phase_name(cells[phase], dataset)}
+    if predicted:
+        names = [name for tier, name in tiers.items() if tier in named or not named]
+        wanted = names[choose_prediction(names, names, predicted, body.file)]
     if wanted is None:
-        named = {plain(cells[0]) for cells in body.rows if cells[phase:] and is_phase_name(cells[phase], dataset)}
         if len(tiers) > 1 and len(named) != 1:
             listed = list_some(list(tiers.values()))
             raise InputError(f"{body.file}: has the tiers {listed}; choose one in `labels.tier`")

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from mosformer.config.labels import Role
+from mosformer.config.labels import PredictionFormat, Role
+from mosformer.errors import InputError
 
-PREDICTION_WORDS = {"prediction", "predictions", "predicted", "pred", "preds"}
+PREDICTION_WORDS = {"prediction", "predictions", "predicted", "predict", "pred", "preds", "ypred", "yhat"}
+TRUTH_WORDS = {"gt", "truth", "groundtruth", "true", "ytrue", "target", "targets", "actual"}
 _UNITS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), "seconds"),
     **dict.fromkeys(("frame", "frames"), "frames"),
@@ -68,6 +70,20 @@ def stated_frame_rate(text: str) -> float | None:
     """The rate in a title or a heading, such as `# fps: 30` or `Frame (30 fps)`."""
     rate = _RATE_AFTER_NAME.search(text) or _RATE_IN_HEADING.search(text)
     return (float(rate[1].replace(",", ".")) or None) if rate else None
+
+
+def choose_prediction(names: Sequence[str], contents: Sequence[object], layout: PredictionFormat, place: object) -> int:
+    """Return which column, list or sheet is the prediction. Any other may be the truth, so none is guessed."""
+    words = [heading_words(name) for name in names]
+    left = [at for at, name in enumerate(names) if name.casefold() == (layout.column or "").casefold()]
+    left = left or [at for at, each in enumerate(words) if not each & TRUTH_WORDS] or list(range(len(names)))
+    left = [at for at in left if words[at] & PREDICTION_WORDS] or left
+    if any(words[at] & {"phase", "phases"} for at in left):
+        left = [at for at in left if not words[at] & {"step", "steps"}] or left
+    if any(contents[at] != contents[left[0]] for at in left[1:]):
+        rivals = " or ".join(repr(names[at]) for at in left[:10])
+        raise InputError(f"{place}: the prediction could be {rivals}; say which with `{layout.prefix}column`")
+    return left[0]
 
 
 def rejoin_headings(cells: Sequence[str]) -> list[str]:

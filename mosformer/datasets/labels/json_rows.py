@@ -4,7 +4,15 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from mosformer.datasets.labels.headings import heading_role, heading_words, names_frame_rate, stated_frame_rate
+from mosformer.config.labels import PredictionFormat
+from mosformer.datasets.labels.headings import (
+    PREDICTION_WORDS,
+    choose_prediction,
+    heading_role,
+    heading_words,
+    names_frame_rate,
+    stated_frame_rate,
+)
 from mosformer.datasets.labels.workbooks import as_text
 from mosformer.errors import InputError, suggest
 
@@ -18,7 +26,7 @@ class JsonRows(NamedTuple):
     fps: float | None
 
 
-def read_json(text: str, origin: object, key: str | None = None) -> JsonRows:
+def read_json(text: str, origin: object, key: str | None = None, predicted: PredictionFormat | None = None) -> JsonRows:
     """The entries under `key`, or else wherever a timeline usually is."""
     try:
         document = json.loads(text)
@@ -28,6 +36,8 @@ def read_json(text: str, origin: object, key: str | None = None) -> JsonRows:
         entries = _entries_under(key, document, origin)
     else:
         entries = _find_entries(document, origin) if isinstance(document, dict) else document
+    if predicted and isinstance(document, dict):
+        entries = _predicted_entries(document, entries, predicted, origin)
     if not isinstance(entries, list):
         raise InputError(
             f"{origin}: has no list of segments, neither at the top nor under {' or '.join(_TIMELINE_KEYS)}"
@@ -97,6 +107,24 @@ def _find_entries(document: dict[str, Any], origin: object) -> list[Any] | None:
     if list(records) == ["annotations"]:
         return records["annotations"]
     return [{"video": video, **entry} for video, entries in records.items() for entry in entries] or None
+
+
+def _predicted_entries(document: dict[str, Any], usual: Any, predicted: PredictionFormat, origin: object) -> Any:
+    """The list in the usual place may be the truth, if another of its kind stands beside it."""
+    lists = {key: value for key, value in document.items() if isinstance(value, list) and value}
+    is_listed = any(value is usual for value in lists.values())
+
+    def is_rival(key: str, value: list[Any]) -> bool:
+        if heading_words(key) & PREDICTION_WORDS or key.casefold() == (predicted.column or "").casefold():
+            return True
+        if not is_listed or heading_role(heading_words(key)) == "time":
+            return False
+        if _is_records(usual):
+            return _is_records(value) and value[0].keys() == usual[0].keys()
+        return len(value) == len(usual) and not any(isinstance(entry, float) and entry % 1 for entry in value)
+
+    keys = [key for key, value in lists.items() if value is usual or is_rival(key, value)]
+    return lists[keys[choose_prediction(keys, [lists[key] for key in keys], predicted, origin)]] if keys else usual
 
 
 def _activitynet_entries(document: dict[str, Any]) -> list[dict[str, Any]]:

@@ -36,6 +36,16 @@ def is_phase_name(spelling: str, dataset: Dataset) -> bool:
     return plain(spelling) in map(plain, [*dataset.phases, *map(str, dataset.labels.not_phases)])
 
 
+def is_fraction(spelling: str) -> bool:
+    """Whether it is a number that cannot be a phase's, such as a confidence."""
+    return bool(re.fullmatch(r"[-+]?\d*[.,]?\d+(e[-+]?\d+)?", _folded(spelling))) and whole_number(spelling) is None
+
+
+def could_be_phase(spelling: str, dataset: Dataset) -> bool:
+    """Whether it names a phase, or is the number of one when they count from 0 or from 1."""
+    return is_phase_name(spelling, dataset) or whole_number(spelling) in range(len(dataset.phases) + 1)
+
+
 def is_passed_over(spelling: str, dataset: Dataset) -> bool:
     others = [str(other) for other in dataset.labels.not_phases]
     if not others or spelling in dataset.phases:

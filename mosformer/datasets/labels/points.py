@@ -55,11 +55,14 @@ def from_samples(rows: Rows, times: Times) -> Track:
     spans = join_spans(
         rows, whole_seconds(times.seconds, one_a_second), whole_seconds(ends[moment_of_row], one_a_second)
     )
+    # Frame numbers that step by a whole second, as in 0, 25, 50, show their rate.
+    assumed_fps = None if times.tick < 1 and abs(spacing - 1) < times.tick / 2 else times.assumed_fps
     if not times.in_frames or times.tick >= 1 or not len(gaps) or not np.isclose(spacing, times.tick):
-        return Track(spans)
+        return Track(spans, assumed_fps=assumed_fps)
     changes = times.seconds[1:][rows.changes]
     on_seconds = bool(np.allclose(changes, changes.round(), rtol=0, atol=SLACK_SECONDS))
-    return Track(spans, frames=FrameRows(round(moments[-1] / times.tick) + 1, 1 / times.tick, on_seconds))
+    frames = FrameRows(round(moments[-1] / times.tick) + 1, 1 / times.tick, on_seconds)
+    return Track(spans, frames=frames, assumed_fps=assumed_fps)
 
 
 def from_changes(rows: Rows, times: Times, layout: LabelFormat) -> Track:

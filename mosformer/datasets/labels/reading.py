@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mosformer.config.dataset import Dataset
+from mosformer.config.labels import PredictionFormat
 from mosformer.datasets.labels.files import LabelFile, parse_label_file
 from mosformer.datasets.labels.names import is_passed_over, match_names
 from mosformer.datasets.labels.open_ends import GOES_ON, ended_at, is_open_ended
@@ -29,10 +30,14 @@ class Labelled(NamedTuple):
     file: SourceFile
     phases: Phases
     frames: FrameRows | None
+    assumed_fps: float | None
 
 
 def read_labels(
-    files: Mapping[str, SourceFile], dataset: Dataset, faults: list[str] | None = None, predicted: bool = False
+    files: Mapping[str, SourceFile],
+    dataset: Dataset,
+    faults: list[str] | None = None,
+    predicted: PredictionFormat | None = None,
 ) -> dict[str, Phases]:
     """Each video's phases from second 0 to its last labelled one. The files share one numbering of phases.
 
@@ -43,7 +48,10 @@ def read_labels(
 
 
 def read_labelled(
-    files: Mapping[str, SourceFile], dataset: Dataset, faults: list[str] | None = None, predicted: bool = False
+    files: Mapping[str, SourceFile],
+    dataset: Dataset,
+    faults: list[str] | None = None,
+    predicted: PredictionFormat | None = None,
 ) -> dict[str, Labelled]:
     """As `read_labels`, with where the phases came from and how their rows were counted."""
     uses = Counter(files.values())
@@ -60,7 +68,8 @@ def read_labelled(
             with noting(faults):
                 if file in parsed:
                     track = _track_of(video, parsed[file], matches[file], dataset)
-                    labels[video] = Labelled(file, _to_phases(track, parsed[file], dataset, first_phase), track.frames)
+                    phases = _to_phases(track, parsed[file], dataset, first_phase)
+                    labels[video] = Labelled(file, phases, track.frames, track.assumed_fps)
     for file, sheet in parsed.items():
         if len(sheet.videos) > 1:
             _warn_of_unused(sheet, _unmatched(sheet, matches[file]))
@@ -127,7 +136,9 @@ def _track_of(video: str, file: LabelFile, matches: Matches, dataset: Dataset) -
             matches = match_names([name], dataset.videos if video in dataset.videos else [video], dataset)
         if name == video or not video or "{video}" in dataset.labels.file:
             if matches and video not in matches:
-                log.warning("%s: is read for %s, but its rows name %s", file.origin, video, name)
+                raise InputError(
+                    f"{file.origin}: is named after {video}, but its rows name {name}; correct one of them"
+                )
             return track
     if "" in file.videos:
         raise InputError(f"{file.origin}: has rows that name no video; add a column `video`, or see `labels.file`")

@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from mosformer.config.dataset import Dataset
+from mosformer.config.labels import PredictionFormat
 from mosformer.datasets.labels.columns import MAX_TITLE_ROWS, Column, Columns, Table, below_title, headings_of
 from mosformer.datasets.labels.grids import Grid
 from mosformer.datasets.labels.headings import PREDICTION_WORDS, heading_role, heading_unit, heading_words
@@ -20,12 +21,14 @@ _BRACKETED = re.compile(r"(?P<before>[^\[]*)\[(?P<scores>[-+\d.eE\s,;]+)\]")
 _SAMPLED_ROWS = 100
 
 
-def read_scores(grid: Grid, dataset: Dataset) -> Table | None:
+def read_scores(grid: Grid, dataset: Dataset, predicted: PredictionFormat) -> Table | None:
     """None if the grid holds no scores, or names its prediction as well."""
     for row, cells in enumerate(grid.rows[:MAX_TITLE_ROWS]):
         if _BRACKETED.match(" ".join(cells)):
             return _read_bracketed(below_title(grid, row - 1), dataset)
         headings = headings_of(grid, row)
+        if predicted.column and predicted.column.casefold() in map(str.casefold, headings):
+            return None
         if positions := _score_positions(headings, dataset):
             return _read_headed(below_title(grid, row), headings, positions, dataset)
         roles = [heading_role(heading_words(heading)) for heading in headings]
@@ -70,10 +73,13 @@ def _read_bracketed(body: Grid, dataset: Dataset) -> Table:
 
 
 def _score_positions(headings: Sequence[str], dataset: Dataset) -> list[int]:
-    """In the order of the phases, the columns that are headed by their names, or like `logit_0`, `logit_1`, ..."""
+    """In the order of the phases, the columns that are headed like `Access`, `prob_Access` or `logit_0`."""
     positions = {plain(heading): position for position, heading in enumerate(headings)}
-    if all(plain(name) in positions for name in dataset.phases):
-        return [positions[plain(name)] for name in dataset.phases]
+    first = plain(dataset.phases[0])
+    for before, _, after in (heading.rpartition(first) for heading in positions if first in heading):
+        wanted = [before + plain(name) + after for name in dataset.phases]
+        if all(name in positions for name in wanted):
+            return [positions[name] for name in wanted]
     series: dict[str, dict[int, int]] = defaultdict(dict)
     for position, heading in enumerate(headings):
         if parts := re.fullmatch(r"([^\W\d][^\d]*)([0-9]{1,3})", heading):
@@ -89,7 +95,7 @@ def _read_headed(body: Grid, headings: Sequence[str], positions: list[int], data
     columns: Columns = {}
     for position in sorted(set(range(len(headings))) - set(positions)):
         words = heading_words(headings[position])
-        if words & PREDICTION_WORDS or headings[position] in dataset.labels.columns.get("phase", []):
+        if words & PREDICTION_WORDS:
             return None
         if role := heading_role(words):
             columns.setdefault(role, Column(position, heading_unit(words), headings[position]))

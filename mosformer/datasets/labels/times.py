@@ -41,6 +41,7 @@ class Times(NamedTuple):
     seconds: NDArray[np.float64]
     tick: float  # the seconds in one of the file's units
     in_frames: bool = False
+    assumed_fps: float | None = None  # if it counts frames at a rate that the file does not state
 
 
 def is_time(cell: str) -> bool:
@@ -172,7 +173,7 @@ def _count(numbers: NDArray[np.float64], unit: str | None, counting: Counting, g
             f"{grid.place(early[0])}: frame {numbers[early[0]]:.0f}, but frames count from {counting.first_frame} "
             "here. Set `labels.first_frame`, or head the column `second` for seconds from 0"
         )
-    return Times((numbers - counting.first_frame) / fps, 1 / fps, in_frames=True)
+    return Times((numbers - counting.first_frame) / fps, 1 / fps, in_frames=True, assumed_fps=None if grid.fps else fps)
 
 
 def _frame_rate(grid: Grid, counting: Counting, why_needed: str) -> float:

@@ -44,6 +44,7 @@ class Track(NamedTuple):
     spans: list[Span]
     open_ended: bool = False  # whether the span that starts last goes on to the video's end
     frames: FrameRows | None = None
+    assumed_fps: float | None = None  # if the file counts frames, and nothing in it bears out their rate
 
 
 @dataclass
