@@ -13,6 +13,7 @@ from mosformer.formats.stores import Features, Store, open_frames, store_path, w
 from mosformer.layers.device import choose_device, upload
 from mosformer.layers.encoder import ENCODED_AT_ONCE, Encoder
 from mosformer.layers.inputs import PixelInput
+from mosformer.layers.normalisation import normalisation_record, with_normalisation
 from mosformer.methods.models import frozen_encoder, load
 from mosformer.plan.jobs import EncodeJob
 from mosformer.runs.origins import features_origin
@@ -25,9 +26,11 @@ PART_RECORD = Format("record of encoded videos", 1)
 
 def encode(job: EncodeJob, record: Path) -> None:
     """The stores are not declared to Snakemake, so those that are done outlive a job that fails."""
+    settings = None
     if job.frozen:
         assert job.frozen.settings.encoder
-        encoder = frozen_encoder(job.frozen.settings.encoder, PixelInput.of(job.frozen))
+        settings = with_normalisation(job.frozen.settings.encoder, job.weights, record.parent)
+        encoder = frozen_encoder(settings, PixelInput.of(job.frozen))
         encoder.load_initial_weights(job.weights)
         digest = hash_once(job.weights)
     else:
@@ -40,7 +43,7 @@ def encode(job: EncodeJob, record: Path) -> None:
         if recorded is None or not origin.items() <= recorded.items():
             store = open_frames(source)
             write_store(target, _encoded(encoder, store), store.settings)
-            write_origin(target, origin)
+            write_origin(target, origin | normalisation_record(settings))
     PART_RECORD.write_json(record, videos=job.videos)
 
 

@@ -25,7 +25,7 @@ def time_training(job: PilotJob, record: Path) -> None:
         data = _stand_in_features(model, train)
     else:
         data = open_split(train.labels, "train", train.stores, train.steps)
-        model = new_model(training, weights, data.videos)
+        model = new_model(training, weights, data.videos, train.stores)
     trainer = new_trainer(model, training, data, train.compute, ALONE)
     a_step, a_frame = seconds_a_step(trainer), seconds_a_frame(trainer.task)
     timelines = read_timelines(timelines_path(train.labels))

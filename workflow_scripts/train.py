@@ -45,7 +45,8 @@ def train(job: TrainJob, model_file: Path) -> None:
         if ranks.any(ranks.leads and not folder.kept_model.exists())[0]:
             data, validation = open_data(job)
             training = with_dataset_features(job)
-            trainer = new_trainer(new_model(training, job.weights, data.videos), training, data, job.compute, ranks)
+            model = new_model(training, job.weights, data.videos, job.stores)
+            trainer = new_trainer(model, training, data, job.compute, ranks)
             if training.model.method not in METHODS:  # now, and not only after the training
                 require_online(trainer.model, data.videos[0])
             title = "/".join(folder.path.parts[-3:-1])

@@ -17,7 +17,7 @@ class EncoderSettings(Section):
     name: str = Field(min_length=1)  # in timm
     weights: str | None = None  # timm's own on the hub
     part: PartName | None = None  # of a checkpoint with several networks; by default the teacher
-    # Of red, green and blue, from 0 to 1, as the weights were trained. By default they are timm's for `name`.
+    # Of red, green and blue, from 0 to 1, as the weights were trained. By default they come with the weights.
     mean: tuple[Probability, Probability, Probability] | None = None
     std: tuple[_Deviation, _Deviation, _Deviation] | None = None
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from mosformer.config.description import ModelDescription
 from mosformer.errors import InputError
 from mosformer.formats.model_header import is_model_file
-from mosformer.formats.stores import Stores
+from mosformer.formats.stores import Stores, store_path
 from mosformer.formats.tensors import read_model_file
 from mosformer.formats.timelines import Timeline
 from mosformer.inference.stream import Stream, WindowStream
@@ -20,6 +20,7 @@ from mosformer.layers.checkpoint_parts import DEFAULT_PART, Part, find_network, 
 from mosformer.layers.checkpoints import require_fit
 from mosformer.layers.encoder import ENCODED_AT_ONCE, Encoder
 from mosformer.layers.inputs import FeatureInput, PixelInput
+from mosformer.layers.normalisation import require_same_normalisation
 
 _FROZEN = re.compile(r"encoder\.")
 
@@ -95,6 +96,9 @@ class Model(Encoder):
                 raise InputError(
                     f"{video.name}: its features have {width} channels, but the model takes {first.channels}"
                 )
+        if stores.are_encoded and first.settings.encoder:
+            for video in videos:
+                require_same_normalisation(self.feature_source, store_path(stores.folder, video.name))
         if stores.are_encoded or self.feature_source is None:
             return videos
         return [video.holding(np.stack(list(self.observed(video)))) for video in videos]

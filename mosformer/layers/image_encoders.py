@@ -16,7 +16,7 @@ from timm.models.metaformer import StarReLU
 from torch import Tensor, nn
 
 from mosformer.config.method import EncoderSettings
-from mosformer.errors import InputError, suggest
+from mosformer.errors import InputError, first_line, suggest
 from mosformer.formats.tensors import Weights
 from mosformer.layers.checkpoint_parts import Part, find_network
 from mosformer.layers.checkpoints import require_fit
@@ -39,14 +39,30 @@ def create_image_network(name: str, size: int, origin: str) -> tuple[nn.Module, 
     # Never a name like `hf-hub:...`, with which a model file could make timm go online.
     if architecture not in timm.list_models():
         raise InputError(f"{origin}: timm has no {name!r}; {suggest(name, timm.list_models())[:200]}")
-    network: Any
     try:
-        network = timm.create_model(name, num_classes=0, img_size=size)
-    except TypeError:  # a convolutional one takes any size
-        network = timm.create_model(name, num_classes=0)
-    except RuntimeError as error:
+        usual = timm.get_pretrained_cfg(name)
+    except RuntimeError as error:  # an unknown tag
         raise InputError(f"{origin}: {error}") from None
-    return network, int(getattr(network, "head_hidden_size", network.num_features))
+    usual_size = usual.input_size[-1] if usual else None
+    try:
+        network = _create_for_size(name, size)
+        if size != usual_size:  # most networks notice a wrong size only when they are run
+            with torch.no_grad():
+                network.eval()(torch.zeros(1, 3, size, size))
+    except (AssertionError, RuntimeError, ValueError, ArithmeticError) as error:
+        advice = f"It was made for {usual_size} pixels. " if usual_size else ""
+        raise InputError(
+            f"{origin}: {name} cannot take frames of {size} pixels ({first_line(error)}). "
+            f"{advice}Set `model.size` or, for MoSFormer, `model.window.size`"
+        ) from None
+    return network.train(), int(getattr(network, "head_hidden_size", network.num_features))
+
+
+def _create_for_size(name: str, size: int) -> Any:
+    try:
+        return timm.create_model(name, num_classes=0, img_size=size)
+    except TypeError:  # a convolutional network is not told its size
+        return timm.create_model(name, num_classes=0)
 
 
 def _replace_star_relus(network: nn.Module) -> None:
@@ -117,12 +133,7 @@ class FrozenEncoder(Encoder):
 
     def load_initial_weights(self, path: Path) -> None:
         load_image_weights(self.network, path, Part(self.settings.part, "model.encoder.part"))
-        for key, levels in {"mean": self.mean, "std": self.std}.items():
-            if getattr(self.settings, key):
-                source = f"from `model.encoder.{key}`"
-            else:
-                source = f"timm's for {self.settings.name}; `model.encoder.{key}` sets another"
-            log.info("%s: frames are normalised with the %s %s (%s)", path, key, list(levels), source)
+        log.info("%s: frames are normalised with the mean %s and the std %s", path, list(self.mean), list(self.std))
 
     def features(self, seconds: Tensor) -> Tensor:
         return self(self.pixels.view(seconds))

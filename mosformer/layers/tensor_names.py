@@ -11,14 +11,20 @@ from mosformer.formats.tensors import Weights
 # Patterns and their replacements, applied in order.
 Renames = Mapping[str, str | Callable[[re.Match[str]], str]]
 
-# A TimeSformer, a ViT or DINOv2 from transformers.
+# A TimeSformer, a ViT or DINOv2 from transformers, under the names of its files and those of version 5's modules.
 _TRANSFORMERS: Renames = {
     r"^embeddings\.cls_token": "cls_token",
     r"^embeddings\.position_embeddings": "pos_embed",
     r"^embeddings\.time_embeddings": "time_embed",
     r"^embeddings\.patch_embeddings\.projection": "patch_embed.proj",
     r"^layernorm\.": "norm.",
-    r"^encoder\.layer": "blocks",
+    r"^(encoder\.)?layers?\.": "blocks.",
+    r"attention\.q_proj": "attn.query",
+    r"attention\.k_proj": "attn.key",
+    r"attention\.v_proj": "attn.value",
+    r"attention\.o_proj": "attn.proj",
+    r"mlp\.weights_in": "mlp.fc1",
+    r"mlp\.(weights_out|down_proj)": "mlp.fc2",
     r"attention\.attention\.": "attn.",
     r"attention\.output\.dense": "attn.proj",
     r"intermediate\.dense": "mlp.fc1",
@@ -29,6 +35,8 @@ _TRANSFORMERS: Renames = {
     r"layernorm_after": "norm2",
     r"layer_scale(\d)\.lambda1": r"ls\1.gamma",
 }
+# The layers that transformers keeps apart, and that are one in timm.
+_JOINED = {"qkv": ("query", "key", "value"), "fc1": ("gate_proj", "up_proj")}
 _VIT: Renames = {
     r"^class_token$": "cls_token",  # VISSL
     r"^pos_embedding$": "pos_embed",
@@ -64,7 +72,7 @@ _SWIN: Renames = {r"^layers\.(\d)\.downsample\.": lambda found: f"layers.{int(fo
 
 def translate(weights: Weights, expected: Mapping[str, Tensor]) -> Weights:
     """By the code base that explains most of the names `expected`. If none does better, they stay as they are."""
-    translations = [weights, _join_qkv(_renamed(weights, _TRANSFORMERS))]
+    translations = [weights, _joined(_renamed(weights, _TRANSFORMERS))]
     translations += [_renamed(weights, renames) for renames in (_VIT, _CONVNEXT, _METAFORMER, _PVT, _SWIN)]
     best = max(translations, key=lambda translation: len(translation.keys() & expected.keys()))
     return {name: _shaped_like(tensor, expected.get(name, tensor)) for name, tensor in best.items()}
@@ -80,12 +88,13 @@ def _renamed(weights: Weights, renames: Renames) -> Weights:
     return dict(zip(names, weights.values(), strict=True))
 
 
-def _join_qkv(weights: Weights) -> Weights:
+def _joined(weights: Weights) -> Weights:
     weights = dict(weights)
-    for name in [name for name in weights if ".query." in name]:
-        parts = [name.replace("query", part) for part in ("query", "key", "value")]
-        if all(part in weights and weights[part].shape == weights[name].shape for part in parts):
-            weights[name.replace("query", "qkv")] = torch.cat([weights.pop(part) for part in parts])
+    for whole, (first, *others) in _JOINED.items():
+        for name in [name for name in weights if f".{first}." in name]:
+            parts = [name.replace(first, part) for part in (first, *others)]
+            if all(part in weights and weights[part].shape == weights[name].shape for part in parts):
+                weights[name.replace(first, whole)] = torch.cat([weights.pop(part) for part in parts])
     return weights
 
 

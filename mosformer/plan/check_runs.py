@@ -72,7 +72,9 @@ def _try_model(plan: Plan, run: PlannedRun, layout: FeatureLayout) -> Sizes:
         return Sizes()
     initial, encoder = (None if path in to_fetch else path for path in (run.initial_weights, run.encoder_weights))
     training = run.training.model_copy(update={"model": description})
-    model = new_model(training, StartingWeights(initial=initial, encoder=encoder))
+    model = new_model(
+        training, StartingWeights(initial=initial, encoder=encoder), stores=plan.training_input(run).folder
+    )
     return Sizes(sum(parameter.nbytes for parameter in model.trained_parameters().values()), _stored_a_second(model))
 
 

@@ -8,7 +8,6 @@ from mosformer.config.settings import load_settings
 from mosformer.methods.models import save
 from mosformer.methods.stages import last_stage
 from mosformer.plan.plan import Plan
-from tests.layers.support import drawn, new_encoder, saved
 from tests.support import new_model, noise
 
 LEVELS = {"mean": [0.4, 0.3, 0.2], "std": [0.3, 0.2, 0.1]}
@@ -25,12 +24,15 @@ def test_a_stored_model_normalises_frames_as_its_encoder_was_told(tmp_path):
     torch.testing.assert_close(seen, [expected.permute(0, 3, 1, 2)])
 
 
-def test_the_log_gives_the_values_and_where_they_are_from(tmp_path, caplog):
-    encoder = new_encoder("test_vit", mean=LEVELS["mean"])
-    with caplog.at_level("INFO"):
-        encoder.load_initial_weights(saved(tmp_path, drawn(encoder.network)))
-    assert "the mean [0.4, 0.3, 0.2] (from `model.encoder.mean`)" in caplog.text
-    assert "the std [0.5, 0.5, 0.5] (timm's for test_vit; `model.encoder.std` sets another)" in caplog.text
+@pytest.mark.parametrize(
+    ("name", "size", "advice"),
+    [("test_vit", 8, 160), ("maxvit_pico_rw_256", 100, 256), ("convnext_atto", 8, 224)],
+)
+def test_a_network_that_cannot_take_the_size_is_named(name, size, advice):
+    with pytest.raises(
+        mosformer.InputError, match=rf"{name} cannot take frames of {size} pixels .*for {advice} pixels"
+    ):
+        new_model(encoder={"name": name}, window={"size": size})
 
 
 @pytest.mark.parametrize("levels", [{"mean": [124, 116, 104]}, {"mean": [0.5]}, {"std": [0.2, 0, 0.2]}])

@@ -4,8 +4,11 @@ import re
 
 import pytest
 import timm
+import torch
+from timm.layers import SwiGLUPacked
 from timm.models import convnext, metaformer, pvt_v2, swin_transformer
 from timm.models.metaformer import StarReLU
+from transformers import Dinov2Config, Dinov2Model, ViTConfig, ViTForImageClassification
 
 from mosformer import InputError
 from mosformer.layers.checkpoint_parts import Part
@@ -101,3 +104,26 @@ def test_a_caformer_with_relu_has_a_name_of_its_own(tmp_path):
     assert holds(network, wanted)
     with pytest.raises(InputError, match="add `_relu` to the network's name"):
         new_encoder("caformer_s18").load_initial_weights(path)
+
+
+@pytest.mark.parametrize("as_saved", [False, True], ids=["state_dict", "save_pretrained"])
+@pytest.mark.parametrize("kind", ["ViT", "DINOv2", "DINOv2 with SwiGLU"])
+def test_both_of_transformers_namings_give_its_own_features(tmp_path, kind, as_saved):
+    sizes = {"image_size": 8, "patch_size": 4, "hidden_size": 12, "num_hidden_layers": 2, "num_attention_heads": 2}
+    options = {"img_size": 8, "patch_size": 4, "embed_dim": 12, "depth": 2, "num_heads": 2, "num_classes": 0}
+    torch.manual_seed(0)
+    if kind == "ViT":
+        theirs = ViTForImageClassification(ViTConfig(intermediate_size=48, layer_norm_eps=1e-6, **sizes))
+    else:
+        theirs = Dinov2Model(Dinov2Config(use_swiglu_ffn="SwiGLU" in kind, **sizes))
+        options |= {"init_values": 1.0}
+    if "SwiGLU" in kind:
+        options |= {"mlp_layer": SwiGLUPacked, "act_layer": torch.nn.SiLU, "mlp_ratio": 64.5 / 12}
+    for parameter in theirs.eval().parameters():
+        torch.nn.init.normal_(parameter, std=0.3)
+    theirs.save_pretrained(tmp_path)
+    ours, frames = timm.models.VisionTransformer(**options).eval(), torch.randn(2, 3, 8, 8)
+    load_image_weights(
+        ours, tmp_path / "model.safetensors" if as_saved else saved(tmp_path, theirs.state_dict()), Part()
+    )
+    torch.testing.assert_close(ours(frames), theirs.base_model(frames).last_hidden_state[:, 0])
