@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import zipfile
@@ -6,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from mosformer.cli import main
+from mosformer.config.description import IMAGENET_MEAN, IMAGENET_STD
+from mosformer.runs.folder import RUN_RECORD, RunFolder
 from tests.support import CHECKOUT, give_up
 
 
@@ -49,12 +52,22 @@ def cli(capsys):
 
 
 @pytest.fixture
-def project(tmp_path, monkeypatch):
+def released_project(tmp_path, monkeypatch):
     """The working folder, as release 9fd33ab left it. What that release went on to compute is in `../expected`."""
     with zipfile.ZipFile(CHECKOUT / "tests/golden/release-1.zip") as archive:
         archive.extractall(tmp_path)
     monkeypatch.chdir(tmp_path / "project")
     return tmp_path / "project"
+
+
+@pytest.fixture
+def project(released_project):
+    """The same, made current: its encoder has a configuration, and its runs count as made with today's CutMix."""
+    for path in Path("results").glob("*/runs/*/*/1/run.json"):
+        record = RunFolder(path.parent).read_record()
+        RUN_RECORD.write_json(path, **record | {"versions": record["versions"] | {"CutMix": 2}})
+    Path("encoder.json").write_text(json.dumps({"mean": IMAGENET_MEAN, "std": IMAGENET_STD}))
+    return released_project
 
 
 @pytest.fixture

@@ -39,7 +39,7 @@ def train(job: TrainJob, model_file: Path) -> None:
             hashes = read_hashes(job.labels, splits) | job.weights.hashes()
             if job.steps:
                 hashes |= read_step_hashes(job.steps)
-            basis = basis_of(job.training.model, hashes)
+            basis = basis_of(job.training.model, hashes, job.training.settings)
             take_over_current_edition(folder, basis)
             record = open_record(folder, job.training, basis, job.accept_stale, device_name(device), ranks.count)
         if ranks.any(ranks.leads and not folder.kept_model.exists())[0]:

@@ -187,6 +187,7 @@ methods.common.PlateauTraining:
   plateau_patience: 10
 
 methods.common.StackSettings:
+  spare_outputs: 0
   width: 32
   layers: 8
   stacks: 2

@@ -33,7 +33,7 @@ _DEEPEST = 5  # a pickled dictionary may hold itself
 def with_normalisation(settings: EncoderSettings, weights: Path, features: Path | None = None) -> EncoderSettings:
     """Fill in what the settings leave open, as the stores in `features` were made or else as the weights say.
 
-    What is still open afterwards means timm's value. That holds for timm's own weights, and for stores that record none.
+    What is still open afterwards means timm's value, as for timm's own weights and for stores that record none.
     """
     if not settings.weights or (settings.mean and settings.std):
         return settings
@@ -73,7 +73,8 @@ def _stated(name: str, weights: Path) -> Normalisation:
         fault = f"neither it nor a {configurations_of(weights)[0].name} beside it gives them"
     raise InputError(
         f"{weights}: the mean and standard deviation of its training frames are needed, and {fault}. "
-        f"Set `model.encoder.mean` and `model.encoder.std`. ImageNet's are {list(IMAGENET_MEAN)} and {list(IMAGENET_STD)}"
+        "Set `model.encoder.mean` and `model.encoder.std`. "
+        f"ImageNet's are {list(IMAGENET_MEAN)} and {list(IMAGENET_STD)}"
     )
 
 

@@ -1,6 +1,8 @@
 """Transformers over time, with the norm after each residual. They are PyTorch's, whose names checkpoints use."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -21,8 +23,15 @@ def sinusoid(rows: int, width: int, device: torch.device) -> Tensor:
 def decoder_stack(
     layers: int, width: int, heads: int, feed_forward: int, dropout: float, activation: str
 ) -> nn.TransformerDecoder:
-    layer = nn.TransformerDecoderLayer(width, heads, feed_forward, dropout, activation, batch_first=True)
-    return nn.TransformerDecoder(layer, layers, nn.LayerNorm(width))
+    new_layer = partial(nn.TransformerDecoderLayer, width, heads, feed_forward, dropout, activation, batch_first=True)
+    return _deepened(nn.TransformerDecoder(new_layer(), 1, nn.LayerNorm(width)), new_layer, layers)
+
+
+def _deepened(stack: Any, new_layer: Callable[[], nn.Module], layers: int) -> Any:
+    """Add layers with weights of their own to a stack of one. PyTorch would make them all copies of the first."""
+    stack.layers.extend(new_layer() for _ in range(layers - 1))
+    stack.num_layers = layers
+    return stack
 
 
 class ProbSparseLayer(nn.TransformerEncoderLayer):
@@ -71,8 +80,9 @@ class Fusion(nn.Module):
     ) -> None:
         super().__init__()
         self.embed_context, self.embed_rows = (RowEmbedding(each, width, dropout) for each in channels)
-        layer = encoder_layer(width, heads, 2 * width, dropout, "gelu", batch_first=True)
-        self.encoder = nn.TransformerEncoder(layer, layers[0], nn.LayerNorm(width), enable_nested_tensor=False)
+        new_layer = partial(encoder_layer, width, heads, 2 * width, dropout, "gelu", batch_first=True)
+        encoder = nn.TransformerEncoder(new_layer(), 1, nn.LayerNorm(width), enable_nested_tensor=False)
+        self.encoder = _deepened(encoder, new_layer, layers[0])
         self.decoder = decoder_stack(layers[1], width, heads, 2 * width, dropout, "gelu")
 
     def forward(self, context: Tensor, rows: Tensor) -> Tensor:  # B×M×channels and B×N×channels to B×N×width

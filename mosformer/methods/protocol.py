@@ -87,6 +87,10 @@ class Method:
         """Whatever else the tables should say of a trained row, in whole sentences."""
         return []
 
+    def part_versions(self, description: ModelDescription, training: Any) -> dict[str, int]:
+        """Return the results versions of the parts that only some trainings use, so that the others stay current."""
+        return {}
+
     def own_code(self, settings: Any) -> list[str]:
         """The users' own code that its settings name, as `module:name`."""
         return []

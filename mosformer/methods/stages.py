@@ -119,10 +119,10 @@ class StartingWeights(Section):
         return hashes
 
 
-def basis_of(model: ModelDescription, data: Mapping[str, str]) -> Basis:
-    """What a run of this model would be made from now."""
+def basis_of(model: ModelDescription, data: Mapping[str, str], training: StageSettings | None = None) -> Basis:
+    """Return what a run of this model would be made from now. An imported model has no `training`."""
     method, first = find_method(model.method), model.first_stage
-    versions = {model.method: method.version}
+    versions = {model.method: method.version, **(method.part_versions(model, training) if training else {})}
     if not model.features:
         versions["frames"] = FRAMES_VERSION
     if model.features or first.settings.encoder:

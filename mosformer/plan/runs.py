@@ -121,7 +121,7 @@ class PlannedRun:
         if self.earlier:
             data[EARLIER_STAGE] = self.earlier.checksum
         data |= {cross_fitted_copy(index): copy.checksum for index, copy in enumerate(self.cross_fitted)}
-        return basis_of(self.training.model, data)
+        return basis_of(self.training.model, data, None if self.checkpoint else self.training.settings)
 
     def changes(self) -> list[str]:
         """Why `folder` is stale; nothing if it is current. What has yet to be made anew is judged when it has been."""

@@ -73,7 +73,7 @@ def draw_box(side: int, areas: tuple[float, float], max_ratio: float, rng: Gener
 def mix(
     clips: Tensor, partners: Tensor, settings: AugmentationSettings, rng: Generator, can_cut: bool
 ) -> tuple[Tensor, float]:
-    """Mixup or cutmix of each clip with its partner. Returns the clip's own share too, which is at least half.
+    """Apply mixup or CutMix to each clip and its partner, and return the clip's own share too.
 
     Features have no place to cut out, so without `can_cut` it is always mixup.
     """
@@ -82,13 +82,18 @@ def mix(
     if not methods:
         return clips, 1.0
     method = methods[rng.integers(len(methods))]
-    draw = rng.beta(alphas[method], alphas[method])
-    share = max(draw, 1 - draw)
-    if method == "mixup" or not can_cut:
-        return partners.lerp(clips, share), share
+    share = rng.beta(alphas[method], alphas[method])
+    if method == "cutmix" and can_cut:
+        return cut_mix(clips, partners, share, rng)
+    share = max(share, 1 - share)  # a blend is the same from either side, which a box within a frame is not
+    return partners.lerp(clips, share), share
+
+
+def cut_mix(clips: Tensor, partners: Tensor, share: float, rng: Generator) -> tuple[Tensor, float]:
+    """Paste a box from the partners that would leave the clips their `share`, and return the share that is left."""
     side = clips.shape[-1]
     cut = int(side * math.sqrt(1 - share))
-    corners = rng.integers(side, size=2) - cut // 2  # as in CutMix, the box may hang over the edge
+    corners = rng.integers(side, size=2) - cut // 2  # as in the paper, the box may hang over the edge
     rows, columns = (slice(max(corner, 0), corner + cut) for corner in corners)
     mixed, pasted = clips.clone(), partners[..., rows, columns]
     mixed[..., rows, columns] = pasted

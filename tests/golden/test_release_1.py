@@ -18,6 +18,7 @@ from mosformer.plan.start import plan_workflow
 from mosformer.report.pilot import PILOT_RECORD
 from mosformer.use.outputs import VIDEO_PREDICTION
 from tests.golden.support import EXPECTED, probabilities, released, run_folder
+from tests.jobs import plan_here, run_pending_jobs
 from tests.workflow.support import jobs, snakemake
 
 KEPT = ("**/*.frames", "labels/*/*", "runs/**/model.safetensors", "runs/**/*.parquet", "cases/*/*")
@@ -65,17 +66,33 @@ def test_the_project_carries_on(project):
     snakemake(project, "results/table1.tex")
     record, expected = (json.loads((run / "run.json").read_text()) for run in (run_folder("Mplus"), EXPECTED / "M+"))
     assert len(record["jobs"]) == 2
+    assert len(record["progress"]["losses"]) == len(expected["progress"]["losses"])
+    assert {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in kept} == before
+    tables = (
+        pd.read_csv(path).query("Method != 'MoSFormer+'") for path in ("results/table1.csv", EXPECTED / "table1.csv")
+    )
+    pd.testing.assert_frame_equal(*(table.set_index("Method").sort_index() for table in tables))
+
+
+def test_a_half_finished_run_ends_as_it_would_have(project, released_cutmix):
+    run_pending_jobs(use_variants="M+")
+    record, expected = (json.loads((run / "run.json").read_text()) for run in (run_folder("Mplus"), EXPECTED / "M+"))
     assert record["progress"]["losses"] == pytest.approx(expected["progress"]["losses"], abs=2e-3)
     assert probabilities(run_folder("Mplus") / "predictions.parquet") == pytest.approx(
         probabilities(EXPECTED / "M+/predictions.parquet"), abs=5e-3
     )
-    assert {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in kept} == before
-    pd.testing.assert_frame_equal(pd.read_csv("results/table1.csv"), pd.read_csv(EXPECTED / "table1.csv"))
 
 
-def test_a_run_from_other_code_than_the_releases_is_stale(project):
+def test_only_the_runs_that_cutmix_touched_are_stale(released_project):
+    stale = {run.name: run.changes() for run in plan_here().runs.values()}
+    assert stale == {"frozen": [], "official": []} | {
+        name: ["the results of CutMix"] for name in ("baseline", "M", "M+")
+    }
+
+
+def test_a_run_from_other_code_than_the_releases_is_stale(released_project):
     record = json.loads((path := run_folder("M") / "run.json").read_text())
     record["code"]["mosformer/engine/optimiser.py"] = "edited"
     path.write_text(json.dumps(record))
     with pytest.raises(mosformer.InputError, match=r"toy/M-\w+/1: stale, as the results of mosformer"):
-        plan_workflow({})
+        plan_workflow({"use_variants": "M"})

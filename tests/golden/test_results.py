@@ -51,7 +51,7 @@ def test_frames(project, cli, footage, video):
     assert abs(ours - theirs).max() <= 3  # ffmpeg's colour conversion rounds by processor
 
 
-def test_batches(project):
+def test_batches(project, released_cutmix):
     (run,) = (each for each in Plan(load_settings(read_usual_file())).runs.values() if each.name == "M+")
     data = open_split(run.fold.folder, "train", run.fold.data.folder)
     task = new_task(build_model(run.training.model), data, run.training.settings)
@@ -72,7 +72,7 @@ def test_predictions_of_a_released_model(project, variant):
     assert ours == pytest.approx(probabilities(run_folder(variant) / "predictions.parquet", "d"), abs=1e-4)
 
 
-def test_labels_features_training_and_predictions_from_the_released_frames(project):
+def test_labels_features_training_and_predictions_from_the_released_frames(project, released_cutmix):
     theirs = Path(shutil.copytree("results/sample", "../released"))
     shutil.copytree(EXPECTED / "M+", theirs / run_folder("Mplus").relative_to("results/sample"), dirs_exist_ok=True)
     for part in ("labels", "features", "runs", "others"):

@@ -55,7 +55,19 @@ def set_up(folder, method, kind):
     if kind == "encoder":
         torch.manual_seed(0)
         save_file(timm.create_model("test_vit", img_size=easy.SIDE).state_dict(), folder / "encoder.safetensors")
-        variant = merge(variant, {"model": {"encoder": {"name": "test_vit", "weights": "encoder.safetensors"}}})
+        variant = merge(
+            variant,
+            {
+                "model": {
+                    "encoder": {
+                        "name": "test_vit",
+                        "weights": "encoder.safetensors",
+                        "mean": [0.5] * 3,
+                        "std": [0.5] * 3,
+                    }
+                }
+            },
+        )
     variants, compute = {"it": variant}, {"micro_batch": 8, "encoding_jobs": 2}
     if kind == "pixels" and find_method(method).learns_from_held_out:
         variants = {

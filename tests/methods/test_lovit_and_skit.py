@@ -9,8 +9,18 @@ from torch.nn import functional
 from mosformer.layers.transformer import ProbSparseLayer
 from mosformer.methods.lovit.network import transition_map
 from mosformer.methods.models import build_model
-from mosformer.methods.stages import parse_description
-from tests.methods.support import SMALL, VIT_AND_HEAD, close, on_features, require_probabilities, task_on
+from mosformer.methods.stages import basis_of, parse_description
+from tests.methods.support import (
+    FUSION,
+    SMALL,
+    VIT_AND_HEAD,
+    close,
+    on_features,
+    require_probabilities,
+    small_model,
+    small_training,
+    task_on,
+)
 from tests.support import noise
 
 
@@ -119,3 +129,30 @@ def test_a_sample_of_the_first_stage_spans_its_phase_so_far():
     windows = {window[-1]: window for window in batch.seconds.tolist()}
     assert [windows[second] for second in (1, 4, 7, 8, 14)] == [[0, 0, 1], [2, 3, 4], [5, 6, 7], [4, 6, 8], [6, 10, 14]]
     assert torch.equal(batch.phases, labels[batch.seconds])
+
+
+DEEP = {**FUSION, "encoder_layers": 2, "decoder_layers": 3}
+
+
+@pytest.mark.parametrize(
+    ("name", "deeper"),
+    [
+        ("testra", {"layers": [1, 2, 3]}),
+        ("lovit", {"overall": DEEP}),
+        ("skit", {"local": DEEP}),
+        ("lovit_trunk", {"trunk_head": DEEP}),
+    ],
+)
+def test_stacked_layers_are_drawn_anew_and_only_such_runs_have_a_new_version(name, deeper):
+    model = small_model(name, **deeper)
+    matrices = [
+        tuple(each.flatten().tolist()) for key, each in model.named_parameters() if ".layers." in key and each.ndim == 2
+    ]
+    assert len(set(matrices)) == len(matrices) > 0
+
+    def versions(model, training):
+        return basis_of(model.description, {}, training).versions
+
+    imported = versions(model, None)
+    assert versions(model, small_training(name)) == imported | {"stacked layers": 2}
+    assert versions(small_model(name), small_training(name)) == imported

@@ -10,9 +10,10 @@ from safetensors.torch import load_file, save_file
 
 import mosformer
 from mosformer.methods.models import build_model
+from mosformer.methods.stages import parse_description
 from tests import easy_dataset as easy
 from tests.jobs import plan_here, run_pending_jobs
-from tests.methods.support import RESNET, SMALL, as_video, reference, renamed
+from tests.methods.support import RESNET, SMALL, as_video, describe, reference, renamed, require_probabilities
 from tests.support import same_weights
 
 # From our names to the official ones, for each stage.
@@ -129,3 +130,22 @@ def test_weights_without_a_trunk_become_a_row_on_features(shared, tmp_path, monk
 def test_a_reconstruction_has_no_official_weights(shared, method):
     with pytest.raises(mosformer.InputError, match="has no official weights"):
         reference(shared, "testra", method)
+
+
+@pytest.mark.parametrize(("first_stack", "options"), [("stage1_phase", {}), ("stage1", {"phases": 3})])
+@pytest.mark.parametrize("method", ["tecno", "trans_svnet"])
+def test_outputs_that_anticipate_feed_the_network_but_are_no_phases(tmp_path, method, first_stack, options):
+    torch.manual_seed(0)
+    values = describe(method, **SMALL[method]) | {"phases": list("abcdef")}
+    if method == "trans_svnet":
+        values["earlier"]["phases"] = values["phases"]
+        options = {**options, "window": 3}
+    whole = build_model(parse_description(values, "test")).eval()
+    names = {r"encoder\.": "", "stage1": first_stack, **LAYOUTS["trans_svnet"][-1]}
+    torch.save(renamed(whole.state_dict(), names), tmp_path / "tcn.pth")
+    model, features = mosformer.import_checkpoint(tmp_path / "tcn.pth", method, **options), torch.randn(20, 3)
+    assert model.phases == ["P1", "P2", "P3"]
+    torch.testing.assert_close(model(features).logits, expected := whole(features).logits[:, :3])
+    require_probabilities(model, features, expected)
+    with pytest.raises(mosformer.InputError, match="has 6 outputs, which cannot be 7 phases"):
+        mosformer.import_checkpoint(tmp_path / "tcn.pth", method, phases=7)

@@ -119,7 +119,7 @@ def test_an_accepted_run_that_holds_a_stage_predicts_with_that_stages_encoder(tm
 
     monkeypatch.chdir(tmp_path)
     set_up(tmp_path, ["trans_svnet"], of_features=False, epochs=1)
-    encoder = {"encoder": {"name": "test_vit", "weights": "encoder.safetensors"}}
+    encoder = {"encoder": {"name": "test_vit", "weights": "encoder.safetensors", "mean": [0.5] * 3, "std": [0.5] * 3}}
     write_encoder(seed=0)
     before = predict()
     write_encoder(seed=1)

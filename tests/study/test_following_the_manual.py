@@ -53,7 +53,10 @@ def test_from_recordings_to_a_corrected_workbook_and_a_model_that_has_learnt_fro
     # All that differs from the page: a tiny encoder from a file.
     small = {
         "frame_size": 32,
-        "model": {"encoder": {"name": "test_vit", "weights": str(encoder)}, "window": {"size": 32}},
+        "model": {
+            "encoder": {"name": "test_vit", "weights": str(encoder), "mean": [0.5] * 3, "std": [0.5] * 3},
+            "window": {"size": 32},
+        },
         "compute": {"encoding_jobs": 1},
     }
 

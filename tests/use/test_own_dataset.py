@@ -27,7 +27,10 @@ COLOURS = np.array([(200, 40, 40), (40, 200, 40), (40, 40, 200)], np.uint8)
 SMALL = {
     "frame_size": 32,
     "add_variants": "E-offline",
-    "model": {"encoder": {"name": "test_vit", "weights": "encoder.safetensors"}, "window": {"size": 32, "frames": 1}},
+    "model": {
+        "encoder": {"name": "test_vit", "weights": "encoder.safetensors", "mean": [0.5] * 3, "std": [0.5] * 3},
+        "window": {"size": 32, "frames": 1},
+    },
     "training": {"epochs": 12, "sample_every": 1, "batch_size": 16, "learning_rate": 0.01},
     "variants": {"baseline": OFF, "M*": OFF, "M": OFF, "M+": {"model": {"backbone": "own_backbone:build"}}},
 }

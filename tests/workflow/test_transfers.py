@@ -106,7 +106,8 @@ FROZEN = {**PLAIN, "model": {"size": 16, "encoder": {"name": "test_resnet", "wei
 )
 def test_from_pixels_it_predicts_what_its_model_file_does(two_datasets, variant, stored):
     two_datasets(variant, of_features=False)
-    torch.save(timm.create_model("test_resnet", num_classes=0).state_dict(), "encoder.pth")
+    weights = timm.create_model("test_resnet", num_classes=0).state_dict()
+    torch.save({"model": weights, "mean": [0.5] * 3, "std": [0.5] * 3}, "encoder.pth")
     plan = run_pending_jobs(use_datasets="other")
     assert [panel.dataset for panel in plan.comparison().panels] == ["other"]
     assert [features.data.name for features in plan.features.values()] == stored

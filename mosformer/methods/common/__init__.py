@@ -7,7 +7,7 @@ from pydantic import Field
 
 from mosformer.config.description import ModelDescription
 from mosformer.config.method import NetworkSettings, StageSettings
-from mosformer.config.section import BelowOne, Count, NonNegative, Positive, Section
+from mosformer.config.section import BelowOne, Count, CountOrZero, NonNegative, Positive, Section
 from mosformer.methods.protocol import Input, Method, Stage
 
 ClassWeights = Literal["balanced", "equal"]
@@ -28,6 +28,7 @@ class StackSettings(TrunkSettings):
     layers: Annotated[Count, Field(le=16)] = 8
     stacks: Count = 2
     dropout: BelowOne = 0.5
+    spare_outputs: CountOrZero = 0  # after the phases. They feed the next stack, but are never a label
 
 
 class PlateauTraining(StageSettings):
@@ -72,5 +73,13 @@ class Rival(Method):
         return [f"This is its form with {name}: {value}." for form in forms for name, value in form.items()]
 
     def official_options(self, settings: Any, phases: int | None = None) -> dict[str, Any]:
-        """One that is left at its default is None, so that a file's own word on it raises no conflict."""
+        """An option at its default is None, so that a file's own word on it raises no conflict."""
         return {name: settings.changes().get(name) for name in self.unstated}
+
+
+class TCNRival(Rival):
+    """A rival that has TeCNO's network among its stages."""
+
+    def official_options(self, settings: Any, phases: int | None = None) -> dict[str, Any]:
+        """Without `spare_outputs`, more outputs than the dataset has phases mean weights for another dataset."""
+        return {**super().official_options(settings), "phases": phases if settings.spare_outputs else None}

@@ -3,7 +3,7 @@
 Its first stage also serves SKiT and TeSTra.
 """
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -29,6 +29,10 @@ class FusionSettings(Section):
         if self.width % self.heads:
             raise ValueError(f"a width of {self.width} cannot be shared among {self.heads} heads")
         return self
+
+    @property
+    def layers(self) -> tuple[int, int]:
+        return self.encoder_layers, self.decoder_layers
 
 
 class ViTSettings(TrunkSettings):
@@ -101,12 +105,20 @@ class HistoryTraining(WarmCosineTraining):
     trunk: ViTTraining = ViTTraining()
 
 
+def stacking_version(*layers: int) -> dict[str, int]:
+    """Return the results version of a network with stacks of so many layers. In version 1, they began as copies."""
+    return {"stacked layers": 2} if max(layers) > 1 else {}
+
+
 class LoViTTrunk(Method):
     model_settings, training_settings = ViTSettings, ViTTraining
     reads = "pixels"
     mean, std = (0.4176, 0.2610, 0.2589), (0.2194, 0.1983, 0.1934)
     network = deferred(f"{__name__}.network:Trunk")
     task = deferred(f"{__name__}.network:TrunkTask")
+
+    def part_versions(self, description: Any, training: Any) -> dict[str, int]:
+        return stacking_version(*description.settings.trunk_head.layers)
 
 
 class OnLoViTsTrunk(Rival):
@@ -124,6 +136,10 @@ class LoViTMethod(OnLoViTsTrunk):
     model_settings, training_settings = LoViTSettings, HistoryTraining
     network = deferred(f"{__name__}.network:LoViT")
     task = deferred(f"{__name__}.network:HistoryTask")
+
+    def part_versions(self, description: Any, training: Any) -> dict[str, int]:
+        own = description.settings
+        return stacking_version(*own.local.layers, *own.long.layers, *own.overall.layers, *own.head.layers)
 
     def notes(self, stage: Stage, description: ModelDescription) -> list[str]:
         return [RECONSTRUCTION, *super().notes(stage, description)]

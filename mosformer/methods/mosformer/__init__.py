@@ -51,6 +51,10 @@ class MoSFormerMethod(Method):
         }
         return [*super().departures(stage, description), *(departure for departure, holds in applies.items() if holds)]
 
+    def part_versions(self, description: ModelDescription, training: TrainingSettings) -> dict[str, int]:
+        sees_pixels = not (description.features or description.settings.encoder)
+        return {"CutMix": 2} if sees_pixels and training.augmentation.cutmix_alpha else {}
+
     def own_code(self, settings: ModelSettings) -> list[str]:
         return [settings.backbone.build] if settings.backbone.build else []
 

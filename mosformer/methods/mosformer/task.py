@@ -74,6 +74,7 @@ class MoSFormerTask(WindowTask):
         ingredients = [Ingredient(share, *samples.T)]
         if share < 1:
             ingredients.append(Ingredient(1 - share, *samples.roll(1, dims=0).T))
+        ingredients.sort(key=lambda each: each.share, reverse=True)
         flips = upload(self._flips(size, draw.step), device) if settings.history_flips else None
         return MixedBatch(mixed, upload(draw.rows, device), ingredients[0].phases, draw.counts, ingredients, flips)
 

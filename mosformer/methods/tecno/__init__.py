@@ -7,8 +7,8 @@ from mosformer.methods.common import (
     IMAGENET_RESNET,
     ClassWeights,
     InitialWeights,
-    Rival,
     StackSettings,
+    TCNRival,
     TrunkSettings,
     part_of,
 )
@@ -49,7 +49,7 @@ class TeCNOTrunk(Method):
     task = deferred(f"{__name__}.network:TrunkTask")
 
 
-class TeCNOMethod(Rival):
+class TeCNOMethod(TCNRival):
     model_settings, training_settings = StackSettings, TeCNOTraining
     network = deferred(f"{__name__}.network:TeCNO")
     task = deferred(f"{__name__}.network:TeCNOTask")

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from mosformer.config.description import ModelDescription
+from mosformer.errors import InputError
 from mosformer.inference.model import Model, require_features
 from mosformer.inference.stream import BatchedStream
 from mosformer.layers.causal import CausalStack, Past, named_past
@@ -72,9 +73,9 @@ class StackLogits(NamedTuple):
 
 
 class ClassifyingStack(CausalStack):
-    def __init__(self, channels: int, phases: int, settings: StackSettings) -> None:
+    def __init__(self, channels: int, outputs: int, settings: StackSettings) -> None:
         super().__init__(channels, settings.width, settings.layers, settings.dropout)
-        self.conv_out_classes = nn.Conv1d(settings.width, phases, 1)
+        self.conv_out_classes = nn.Conv1d(settings.width, outputs, 1)
 
     def forward(self, inputs: Tensor, past: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
         hidden, new_past = super().forward(inputs, past)
@@ -86,10 +87,10 @@ class TeCNO(Model):
 
     def __init__(self, description: ModelDescription) -> None:
         super().__init__(description)
-        (self.channels,), phases = self.input.shape, len(self.phases)
-        self.stage1 = ClassifyingStack(self.channels, phases, self.settings)
+        (self.channels,), outputs = self.input.shape, len(self.phases) + self.settings.spare_outputs
+        self.stage1 = ClassifyingStack(self.channels, outputs, self.settings)
         self.stages = nn.ModuleList(
-            ClassifyingStack(phases, phases, self.settings) for _ in range(self.settings.stacks - 1)
+            ClassifyingStack(outputs, outputs, self.settings) for _ in range(self.settings.stacks - 1)
         )
 
     @property
@@ -98,16 +99,20 @@ class TeCNO(Model):
 
     def forward(self, features: Tensor) -> StackLogits:
         """Recognise whole videos from their features: T×channels, or B×T×channels."""
+        stacks = self.outputs(features)[..., : len(self.phases)]
+        return StackLogits(stacks[-1], stacks)
+
+    def outputs(self, features: Tensor) -> Tensor:
+        """Return every stack's logits for whole videos, with the spare outputs after the phases."""
         require_features(features, self.channels)
         videos = features if features.ndim == 3 else features[None]
         stacks, _ = self.go_on(videos, self.empty_past(len(videos)))
-        stacks = stacks if features.ndim == 3 else stacks[:, 0]
-        return StackLogits(stacks[-1], stacks)
+        return stacks if features.ndim == 3 else stacks[:, 0]
 
     def empty_past(self, videos: int) -> Past:
         return [stack.empty_past(videos) for stack in self.stacks]
 
-    def go_on(self, features: Tensor, past: Past) -> tuple[Tensor, Past]:  # B×T×channels to stacks×B×T×phases
+    def go_on(self, features: Tensor, past: Past) -> tuple[Tensor, Past]:  # B×T×channels to stacks×B×T×outputs
         inputs, all_logits, new_past = features.transpose(1, 2), [], []
         for stack, earlier in zip(self.stacks, past, strict=True):
             logits, kept = stack(inputs, earlier)
@@ -127,12 +132,12 @@ class TeCNOStream(BatchedStream):
     def state(self) -> dict[str, Tensor]:
         return named_past(self.past)
 
-    def logits(self, seconds: Tensor) -> Tensor:
+    def outputs(self, seconds: Tensor) -> Tensor:
         stacks, self.past = self.model.go_on(seconds[None], self.past)
         return stacks[-1, 0]
 
     def advance(self, seconds: Tensor) -> Tensor:
-        return self.logits(seconds).softmax(dim=-1)
+        return self.outputs(seconds)[:, : len(self.model.phases)].softmax(dim=-1)
 
 
 class TeCNOTask(VideoTask):
@@ -153,29 +158,43 @@ class TeCNOTask(VideoTask):
 
 
 OF_STACKS = r"(stage1|stages)\."
+_JOURNALS_FIRST_STACK = "stage1_phase."
 
 
-def describe_stacks(official: OfficialFiles, part: str) -> dict[str, Any]:
-    """As a model that takes features."""
+def describe_stacks(official: OfficialFiles, part: str, phases: int | None) -> dict[str, Any]:
+    """Describe the stacks as a model that takes features, and give their tensors TeCNO's names.
+
+    Trans-SVNet's journal version has a name of its own for the first stack. Half of its outputs anticipate the phases.
+    """
+    anticipates = official.has(_JOURNALS_FIRST_STACK)
+    official.tensors = official.renamed({_JOURNALS_FIRST_STACK: "stage1."})
     width, channels = official.require("stage1.conv_1x1.weight", part).shape[:2]
+    outputs = len(official.require("stage1.conv_out_classes.weight", part))
+    if phases is None:
+        phases = outputs // 2 if anticipates and outputs % 2 == 0 else outputs
+    if phases not in range(1, outputs + 1):
+        raise InputError(f"{official.origin}: has {outputs} outputs, which cannot be {phases} phases")
     return {
         "settings": {
             "width": width,
             "layers": official.count("stage1.layers."),
             "stacks": 1 + official.count("stages."),
+            "spare_outputs": outputs - phases,
         },
-        "phases": numbered_phases(len(official.require("stage1.conv_out_classes.weight", part))),
+        "phases": numbered_phases(phases),
         **without_trunk(channels),
     }
 
 
-def read_official(files: Sequence[Path], trunk: str | None = None, size: int | None = None) -> Imported:
+def read_official(
+    files: Sequence[Path], trunk: str | None = None, size: int | None = None, phases: int | None = None
+) -> Imported:
     official = OfficialFiles(files)
-    stacks = describe_stacks(official, "second stage of TeCNO")
+    stacks = describe_stacks(official, "second stage of TeCNO", phases)
     unused = r"fc_tool\.|fc\."  # the tools' head, and the trunk's own classifier
     weights = official.renamed({OF_STACKS: r"\g<0>", unused: None, "fc_phase": r"encoder.\g<0>", "": "encoder.trunk."})
     if not any(name.startswith("encoder.") for name in weights):
         return stacks, weights
-    of_trunk, phases = official.settings({"trunk": trunk, "size": size}), stacks["phases"]
-    earlier = {"method": "tecno_trunk", "settings": of_trunk, "phases": phases, "mean": MEAN, "std": STD}
-    return {"settings": stacks["settings"] | of_trunk, "phases": phases, "earlier": earlier}, weights
+    of_trunk, names = official.settings({"trunk": trunk, "size": size}), stacks["phases"]
+    earlier = {"method": "tecno_trunk", "settings": of_trunk, "phases": names, "mean": MEAN, "std": STD}
+    return {"settings": stacks["settings"] | of_trunk, "phases": names, "earlier": earlier}, weights

@@ -1,12 +1,12 @@
 """TeSTra (Zhao and Krähenbühl, 2022): a long memory is pressed into a few rows, which the last seconds attend to."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
 from mosformer.config.method import StageSettings
 from mosformer.config.section import BelowOne, Count, NonNegative, Positive
-from mosformer.methods.lovit import OnLoViTsTrunk, ViTSettings, ViTTraining
+from mosformer.methods.lovit import OnLoViTsTrunk, ViTSettings, ViTTraining, stacking_version
 from mosformer.methods.protocol import deferred
 
 
@@ -47,3 +47,6 @@ class TeSTraMethod(OnLoViTsTrunk):
     network = deferred(f"{__name__}.network:TeSTra")
     task = deferred(f"{__name__}.network:TeSTraTask")
     read_official = deferred(f"{__name__}.network:read_official")
+
+    def part_versions(self, description: Any, training: Any) -> dict[str, int]:
+        return stacking_version(*description.settings.layers)

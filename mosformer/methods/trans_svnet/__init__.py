@@ -9,6 +9,7 @@ from mosformer.methods.common import (
     PlateauTraining,
     Rival,
     StackSettings,
+    TCNRival,
     TrunkSettings,
     part_of,
 )
@@ -59,7 +60,7 @@ class TransSVNetTCN(Rival):
         return Stage("trans_svnet_trunk", part_of(stage.model, TrunkSettings), stage.training.trunk)
 
 
-class TransSVNetMethod(Rival):
+class TransSVNetMethod(TCNRival):
     model_settings, training_settings = TransSVNetSettings, TransSVNetTraining
     runs_earlier_stage = True
     unstated = (*Rival.unstated, "window")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -76,20 +76,22 @@ class TransSVNet(Model):
 
     def __init__(self, description: ModelDescription) -> None:
         super().__init__(description)
-        (channels,), phases = self.input.shape, len(self.phases)
-        self.fc = nn.Linear(channels, phases, bias=False)
-        self.over_window, self.from_window = (Block(phases, self.settings.width, self.settings.heads) for _ in range(2))
+        settings, (channels,) = self.settings, self.input.shape
+        self.outputs = len(self.phases) + settings.spare_outputs
+        self.fc = nn.Linear(channels, self.outputs, bias=False)
+        self.over_window, self.from_window = (Block(self.outputs, settings.width, settings.heads) for _ in range(2))
 
     def forward(self, features: Tensor) -> Logits:
         """Recognise whole videos from their features: T×channels, or B×T×channels."""
-        tcn, window = self.encoder(features), self.settings.window
+        tcn, window = self.encoder.outputs(features), self.settings.window
         # The rows before the start are zeros, and are not masked.
-        windows = functional.pad(tcn.logits, (0, 0, window - 1, 0)).unfold(-2, window, 1).mT
+        windows = functional.pad(tcn[-1], (0, 0, window - 1, 0)).unfold(-2, window, 1).mT
         logits = self.classify(features.flatten(end_dim=-2), windows.flatten(end_dim=-3))
-        return Logits(logits.view_as(tcn.logits), tcn.stacks)
+        return Logits(logits.unflatten(0, features.shape[:-1]), tcn[..., : len(self.phases)])
 
-    def classify(self, features: Tensor, windows: Tensor) -> Tensor:  # N×channels and N×window×phases
-        return self.from_window(self.fc(features).tanh()[:, None], self.over_window(windows, windows))[:, 0]
+    def classify(self, features: Tensor, windows: Tensor) -> Tensor:  # N×channels and N×window×outputs
+        outputs = self.from_window(self.fc(features).tanh()[:, None], self.over_window(windows, windows))
+        return outputs[:, 0, : len(self.phases)]
 
     def stream(self) -> Stream:
         return TransSVNetStream(self)
@@ -98,13 +100,13 @@ class TransSVNet(Model):
 class TransSVNetStream(BatchedStream):
     def reset(self) -> None:
         self.tcn = self.model.encoder.stream()
-        self.recent = Recent(self.model.settings.window - 1, [len(self.model.phases)], self.model.device)
+        self.recent = Recent(self.model.settings.window - 1, [self.model.outputs], self.model.device)
 
     def state(self) -> dict[str, Tensor]:
         return self.tcn.state() | self.recent.state("logits")
 
     def advance(self, seconds: Tensor) -> Tensor:
-        added = self.recent.add(self.tcn.logits(seconds))
+        added = self.recent.add(self.tcn.outputs(seconds))
         return self.model.classify(seconds, self.recent[ending_at(added, self.model.settings.window)]).softmax(dim=-1)
 
 
@@ -124,19 +126,24 @@ _OUR_NAMES = {
     OF_STACKS: r"encoder.\g<0>",
     r"share\.": "encoder.encoder.trunk.",
     r"fc\.\d": r"encoder.encoder.\g<0>",
+    r"fc_ant\.": None,  # the journal version's trunk also anticipates
 }
 
 
 def read_official(
-    files: Sequence[Path], trunk: str | None = None, size: int | None = None, window: int | None = None
+    files: Sequence[Path],
+    trunk: str | None = None,
+    size: int | None = None,
+    window: int | None = None,
+    phases: int | None = None,
 ) -> Imported:
     official = OfficialFiles(files)
-    tcn: dict[str, Any] = {"method": "trans_svnet_tcn", **describe_stacks(official, "second stage of Trans-SVNet")}
+    tcn = describe_stacks(official, "second stage of Trans-SVNet", phases) | {"method": "trans_svnet_tcn"}
     queries = official.require("transformer.encoder.layers.0.enc_self_attn.W_Q.weight", "third stage of Trans-SVNet")
-    of_trunk, phases = official.settings({"trunk": trunk, "size": size}), tcn["phases"]
+    of_trunk, names = official.settings({"trunk": trunk, "size": size}), tcn["phases"]
     if official.has(r"share\."):
         first = {"method": "trans_svnet_trunk", "settings": of_trunk, "mean": CHOLEC80_MEAN, "std": CHOLEC80_STD}
-        tcn |= {"settings": tcn["settings"] | of_trunk, "features": None, "earlier": {**first, "phases": phases}}
+        tcn |= {"settings": tcn["settings"] | of_trunk, "features": None, "earlier": {**first, "phases": names}}
     own = {"heads": len(queries) // tcn["settings"]["width"], **official.settings({"window": window})}
-    description = {"settings": tcn["settings"] | own, "phases": phases, "features": tcn["features"], "earlier": tcn}
+    description = {"settings": tcn["settings"] | own, "phases": names, "features": tcn["features"], "earlier": tcn}
     return description, official.renamed(_OUR_NAMES)

@@ -92,11 +92,31 @@ def test_a_mixed_clip_holds_its_stated_share():
     cutmixes = 0
     for seed in range(200):
         mixed, share = mix(clips, clips.flip(0), AugmentationSettings(), np.random.default_rng(seed), can_cut=True)
-        assert share >= 0.5
         assert mixed[1].mean() == pytest.approx(share, abs=1e-5)
         assert torch.equal(mixed[:, 0], mixed[:, -1])
         cutmixes += len(mixed[1].unique()) == 2
     assert 80 < cutmixes < 120
+
+
+def test_cutmix_pastes_as_much_as_surgformers_recipe():
+    clip, settings, rng = torch.zeros(1, 1, 1, 224, 224), AugmentationSettings(mixup_alpha=0), np.random.default_rng(0)
+    pasted = [1 - mix(clip, clip, settings, rng, can_cut=True)[1] for _ in range(3000)]
+    assert np.mean(pasted) == pytest.approx(0.32, abs=0.015)
+
+
+def test_the_clip_with_the_larger_share_comes_first(tmp_path):
+    training = short_training(augmentation={**NO_AUGMENTATION, "cutmix_alpha": 1}, epochs=20)
+    data = noisy_videos(tmp_path, [12])
+    task = new_task(new_model(), data, training)
+    plain = new_task(task.model, data, short_training(augmentation=NO_AUGMENTATION, epochs=20))
+    partner_leads = 0
+    for mixed, unmixed in zip(task.batches(), plain.batches(), strict=True):
+        dominant, own = mixed.ingredients[0], unmixed.ingredients[0]
+        is_own = torch.equal(dominant.seconds, own.seconds)
+        clips = unmixed.inputs if is_own else unmixed.inputs.roll(1, dims=0)
+        assert (mixed.inputs == clips).float().mean() >= dominant.share >= 0.5
+        partner_leads += not is_own
+    assert partner_leads
 
 
 def test_each_labelled_second_comes_once_an_epoch_in_a_new_order(tmp_path):
