@@ -50,6 +50,8 @@ def test_boris_adds_the_observations_offset_to_every_time(read, offset):
     ]
     header = ("Time", "Behavior", "Status")
     assert read(("Time offset (s)", *header), *((offset, *event) for event in events)) == EXPECTED
+    retyped = ("TIME OFFSET \N{FULLWIDTH LEFT PARENTHESIS}S\N{FULLWIDTH RIGHT PARENTHESIS}", *map(str.upper, header))
+    assert read(retyped, *((offset, *event) for event in events)) == EXPECTED
     assert read(("Observation id", "op1"), ("Time offset (s)", offset), (), header, *events) == EXPECTED
     aggregated = [(offset, name, start + offset, stop + offset, stop - start) for start, stop, name in SEGMENTS]
     assert read(("Time offset (s)", "Behavior", "Start (s)", "Stop (s)", "Duration (s)"), *aggregated) == EXPECTED

@@ -36,11 +36,11 @@ _TOOLS_VIDEOS = ("media file", "media file name", "media file path", "observatio
 # What else stands beside predictions, and may look like a phase's number.
 _NO_PHASES = re.compile(r"conf(idence)?|prob(s|a|ability)?|scores?|correct|fold|seed|epoch|part|fps|rate|offset")
 _SAMPLED_ROWS = 100
-_BORIS_OFFSET = "time offset (s)"
+_BORIS_OFFSET = plain("Time offset (s)")
 _BORIS_DETAILS: dict[str, Detail] = {
     _BORIS_OFFSET: "offset",
-    "observation id": "observation",
-    "media duration (s)": "media lengths",
+    plain("Observation id"): "observation",
+    plain("Media duration (s)"): "media lengths",
 }
 _ELAN_TIMES = ("begin time - ", "end time - ", "duration - ")
 
@@ -79,7 +79,7 @@ def below_title(grid: Grid, last: int) -> Grid:
     """The rows after `last`, with any frame rate and offset that those up to it state."""
     rates = (stated_frame_rate(" ".join(cells)) for cells in grid.rows[: last + 1])
     pairs = (cells for cells in grid.rows[: last + 1] if len(cells) == 2)
-    offsets = (to_number(value) for name, value in pairs if name.casefold() == _BORIS_OFFSET and is_time(value))
+    offsets = (to_number(value) for name, value in pairs if plain(name) == _BORIS_OFFSET and is_time(value))
     return grid.below(last)._replace(fps=grid.fps or next(filter(None, rates), None), offset=next(offsets, 0.0))
 
 
@@ -116,7 +116,7 @@ def _read_header(grid: Grid, row: int, dataset: Dataset, predicted: PredictionFo
         words = heading_words(heading)
         if position not in taken and names_frame_rate(words):
             columns["fps"] = Column(position)
-        elif position not in taken and (detail := _BORIS_DETAILS.get(heading.casefold())):
+        elif position not in taken and (detail := _BORIS_DETAILS.get(plain(heading))):
             columns[detail] = Column(position, "seconds")
         elif words in ({"unit"}, {"time", "unit"}) and (unit := heading_unit(heading_words(first[position]))):
             columns = {role: column._replace(unit=column.unit or unit) for role, column in columns.items()}

@@ -78,7 +78,7 @@ class Rows:
             return read_times(self.grid, column.position, unit, counting._replace(first_frame=0))
         is_point = role == "time" and "event" not in self.columns
         named = column.unit or (None if is_point else layout.segment_unit) or layout.unit
-        if not named and self.columns["phase"].heading == "Behavior":  # BORIS writes seconds
+        if not named and self.columns["phase"].heading.casefold() == "behavior":  # BORIS writes seconds
             named = "seconds"
         has_no_heading = column.unit is None and bool(counting.fps or self.grid.fps)
         if not named and is_point and (has_no_heading or names_frame(self.grid.rows[0][column.position])):
