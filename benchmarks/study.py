@@ -22,8 +22,8 @@ from mosformer.methods.models import save
 from mosformer.methods.mosformer.network import MoSFormer
 from mosformer.use.outputs import Prediction
 from mosformer.use.study.cases import Case, Outcome
-from mosformer.use.study.progress import Progress
 from mosformer.use.study.review.build import write_page
+from mosformer.use.study.written import OutputFile
 from tests.browser import chromium
 
 _TIMED_IN_THE_PAGE = """
@@ -76,7 +76,7 @@ def page(folder: Path, browser: webdriver.Chrome) -> None:
             Case("long", SourceFile(folder), "", prediction, None, is_anonymous=False),
             folder / f"{hours}.html",
         )
-        write_page(case, Outcome("long"), file, None, Progress(folder))
+        write_page(case, Outcome("long"), OutputFile(file, file), None)
         browser.get(file.as_uri())
         times = "opens in {:.0f} ms, a jump takes {:.1f} ms and an edit {:.1f} ms".format(
             *browser.execute_script(_TIMED_IN_THE_PAGE)

@@ -1,6 +1,5 @@
 """What a file is, by its name. The letter case of an extension never matters."""
 
-import os
 import re
 from collections.abc import Iterable
 from pathlib import PurePosixPath
@@ -49,5 +48,5 @@ def in_natural_order(names: Iterable[str]) -> list[str]:
 
 
 def as_unicode(name: str) -> str:
-    """A file's name may hold bytes that are not UTF-8, which no workbook or page can."""
-    return os.fsencode(name).decode(errors="replace")
+    """A file's name may hold bytes that are not UTF-8, which no workbook or page can. They are read as Latin-1."""
+    return name.translate({0xDC00 + byte: byte for byte in range(0x80, 0x100)})

@@ -10,7 +10,7 @@ from mosformer.datasets.digests import recording_id
 from mosformer.datasets.source_files import SourceFile, recording_at
 from mosformer.datasets.sources import Source
 from mosformer.errors import InputError
-from mosformer.formats.corrections import read_correction, read_corrections
+from mosformer.formats.corrections import final_correction, read_correction, read_corrections
 from mosformer.formats.phases import Phases
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ def find_reviewed(dataset: Dataset, source: Source) -> dict[str, Reviewed]:
     )
     for missing in (each for each in (folder, recordings) if not each.is_dir()):
         raise InputError(f"{missing}: no such folder, but `corrections` names it")
-    by_recording = {each.content.recording: each for each in read_corrections([folder])}
+    by_recording = {id: final_correction(found) for id, found in read_corrections([folder]).items()}
     at_hand = _by_id(recordings) if by_recording else {}
     reviewed: dict[str, Reviewed] = {}
     for id, (file, content) in by_recording.items():
@@ -57,9 +57,11 @@ def _by_id(folder: Path) -> dict[str, SourceFile]:
 
 
 def _same_in_dataset(recording: SourceFile, dataset: Dataset, source: Source) -> str | None:
-    """It might be a test video."""
+    """Find a video of the dataset that has any part in common with the recording. It might be a test video."""
+    parts = recording.parts or (recording,)
+    sizes, ids = {part.extent for part in parts}, set(map(recording_id, parts))
     for video in dataset.own_videos:
         for own in source.inputs(video, dataset):
-            if own.extent == recording.extent and recording_id(own) == recording_id(recording):
+            if any(part.extent in sizes and recording_id(part) in ids for part in own.parts or [own]):
                 return video
     return None

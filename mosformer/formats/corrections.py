@@ -1,6 +1,9 @@
 """Corrections: the label files that the review page saves."""
 
-from collections.abc import Iterable, Sequence
+import json
+import logging
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -13,10 +16,13 @@ from mosformer.errors import InputError, list_some
 from mosformer.formats.files import Format
 from mosformer.formats.phases import Phases
 
+log = logging.getLogger(__name__)
+
 CORRECTION = Format("correction", 1)
 CORRECTION_SUFFIX = ".corrected.json"
 _NAMES = "[!.]*.corrected*.json"  # a browser calls a second one "NAME.corrected (1).json"
 _A_DAY = 86_400
+_MOST_BYTES = 2**23  # which is more than a segment for each second of a day takes
 
 
 class Segment(Section):
@@ -29,6 +35,7 @@ class Saved(Section):
     video: str
     recording: str  # its id, by content
     saved: AwareDatetime
+    replaces: list[AwareDatetime] | None = None  # when those were saved that it was made from
     unit: str = "seconds"  # for the readers of label files
     segments: list[Segment] = Field(min_length=1)
 
@@ -57,8 +64,14 @@ class Correction(NamedTuple):
 
 
 def is_correction(path: Path) -> bool:
-    with suppress(InputError):
-        return path.suffix.lower() == ".json" and bool(CORRECTION.read_json(path))
+    """A correction is known by its name or, once it has been renamed, by its content."""
+    if ".json" not in path.name.lower() or path.name.startswith(".") or path.is_dir():
+        return False
+    if path.match(_NAMES):
+        return True
+    with suppress(OSError, ValueError, RecursionError):
+        content = json.loads(path.read_bytes()) if path.stat().st_size <= _MOST_BYTES else None
+        return isinstance(content, dict) and content.get("format") == CORRECTION.name
     return False
 
 
@@ -66,9 +79,41 @@ def read_correction(path: Path) -> Correction:
     return Correction(path, Saved.parse(CORRECTION.read_json(path), path))
 
 
-def read_corrections(folders: Iterable[Path]) -> list[Correction]:
-    """The latest of each operation, oldest first."""
-    files = sorted({file for folder in folders for file in folder.glob(_NAMES)})
-    found = sorted(map(read_correction, files), key=lambda each: each.content.saved)
-    latest = {(each.content.video, each.content.recording): each for each in found}
-    return [each for each in found if each in latest.values()]
+def read_corrections(folders: Iterable[Path], also_in: Iterable[Path] = ()) -> dict[str, list[Correction]]:
+    """Read all corrections in `folders` at any depth, and directly in `also_in`, by the id of their recording."""
+    within = {file for folder in set(folders) for file in _files_within(folder)}
+    files = {file for file in within.union(*(folder.glob("*") for folder in set(also_in))) if is_correction(file)}
+    if others := sorted(within - files):
+        log.warning("%s: passed over, since the review page did not save them as corrections", list_some(others))
+    by_recording: dict[str, list[Correction]] = {}
+    for correction in map(read_correction, sorted(files)):
+        by_recording.setdefault(correction.content.recording, []).append(correction)
+    return by_recording
+
+
+def _files_within(folder: Path) -> Iterator[Path]:
+    for entry in folder.glob("[!.]*"):
+        yield from _files_within(entry) if entry.is_dir() else [entry]
+
+
+def final_correction(corrections: Sequence[Correction]) -> Correction:
+    """Choose among one recording's corrections. Two that differ, of which neither was made from the other, conflict."""
+    final = [each for each in corrections if not any(_supersedes(other, each) for other in corrections)]
+    if any(each.content.segments != final[0].content.segments for each in final):
+        files = " and ".join(str(each.file) for each in final)
+        raise InputError(f"{files}: correct the same recording in different ways; keep the one that is right")
+    for each in corrections:
+        if each.content.segments != final[0].content.segments and final[0].content.replaces is None:
+            log.warning("%s: is not used, since %s was saved later", each.file, final[0].file)
+    return final[0]
+
+
+def _supersedes(later: Correction, earlier: Correction) -> bool:
+    if later.content.saved <= earlier.content.saved:
+        return False
+    if later.content.segments == earlier.content.segments:
+        return True
+    if later.content.replaces is not None:
+        return earlier.content.saved in later.content.replaces
+    # Files of release fdc567f do not say what they replace, but a browser numbers those that it saves again.
+    return len({re.sub(r" ?\(\d+\)(?=\.json$)", "", str(each.file)) for each in (later, earlier)}) == 1

@@ -37,6 +37,7 @@ _STYLE = {
     "font.family": "DejaVu Sans",  # which comes with matplotlib, so that text takes the same room everywhere
     "figure.titleweight": "bold",
     "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+    "svg.hashsalt": "mosformer",  # with this and without a date, the same figure is the same file
     "text.parse_math": False,  # a $ in a user's name stays a $
 }
 
@@ -120,9 +121,9 @@ def save_figure(parts: Sequence[Part], sheet: Sheet, paths: Iterable[Path]) -> N
         for path in paths:
             with atomic(path) as partial:
                 if path.suffix.lower() != ".pdf":
-                    _figure(parts, sheet).savefig(partial, dpi=200)
+                    _figure(parts, sheet).savefig(partial, dpi=200, metadata={"Date": None})
                     continue
-                with PdfPages(partial) as document:
+                with PdfPages(partial, metadata={"CreationDate": None}) as document:
                     for page in in_pages(parts, sheet):
                         document.savefig(_figure(page, sheet))
 

@@ -3,12 +3,16 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from mimetypes import guess_type
 from pathlib import Path
-from typing import NamedTuple
 
 from mosformer.config.description import ModelDescription
+from mosformer.datasets.digests import recording_id
 from mosformer.datasets.features.reading import FEATURE_SUFFIXES, read_features
-from mosformer.datasets.file_names import in_natural_order, is_image, is_video
+from mosformer.datasets.file_names import as_unicode, in_natural_order, is_image, is_video
 from mosformer.datasets.source_files import SourceFile, recording_at
 from mosformer.datasets.video.cropping import prepare_frame
 from mosformer.datasets.video.decoding import decode_standard_input
@@ -23,73 +27,152 @@ log = logging.getLogger(__name__)
 STANDARD_INPUT = Path("-")
 
 
-class Operation(NamedTuple):
+@dataclass(eq=False)
+class Operation:
+    """One recording that `predict` was given: a video, a folder of its parts or of images, or a file of features."""
+
     name: str  # of its outputs in a cohort, and of its row
     title: str  # within its outputs
     path: Path
     is_joined: bool = False
+    copy_of: "Operation | None" = None  # another one that holds all of this one
+    overlaps: list["Operation"] = field(default_factory=list)  # others that hold some of its parts
 
+    @property
+    def stem(self) -> str:
+        return _stem(self.path)
+
+    @cached_property
     def recording(self) -> SourceFile:
         return recording_at(self.path) if self.is_joined else footage_at(self.path)
 
+    @cached_property
+    def id(self) -> str:
+        """This is the digest of its content. It is empty if there is none to read, which is reported in its turn."""
+        with suppress(InputError, OSError):
+            return recording_id(self.recording) if self.recording.extent else ""
+        return ""
 
-def find_operations(path: Path, model: ModelDescription, join: bool) -> tuple[list[Operation], bool]:
-    """And whether they are a cohort, which a folder with one video is too."""
+    @cached_property
+    def part_ids(self) -> list[str]:
+        if not self.id:
+            return []
+        return [recording_id(part) for part in self.recording.parts if part.extent] or [self.id]
+
+    def files(self) -> list[Path]:
+        """List the files that may be read for it."""
+        if not self.path.is_dir():
+            return [self.path]
+        return [file for file in self.path.glob("*") if (is_video if self.is_joined else is_image)(file.name)]
+
+    def videos_left_out(self) -> list[Path]:
+        """List the videos in deeper folders, which are no parts of it."""
+        return _videos_in(self.path, "[!.]*/**/*") if self.is_joined else []
+
+
+def find_operations(
+    path: Path, model: ModelDescription, join: bool = False, cohort: bool = False
+) -> tuple[list[Operation], bool]:
+    """Find the operations, and tell whether they are a cohort, which a folder with one video is too."""
     if path == STANDARD_INPUT:
         return [Operation("standard input", "standard input", path)], False
     if join and model.features:
         raise InputError(f"{path}: --join is for videos, but this model takes {model.features.shown_as}")
-    folders = [each for each in sorted(path.glob("[!.]*")) if each.is_dir() and _videos_in(each, "**/*")]
+    if cohort and not path.is_dir():
+        raise InputError(f"{path}: is not a folder, which --cohort needs")
+    subfolders = [each for each in sorted(path.glob("[!.]*")) if each.is_dir() and not model.features]
+    folders = [each for each in subfolders if _videos_in(each, "**/*")]
+    names = list_some([folder.name for folder in folders])
     if join and folders:
-        found = _by_name([*folders, *_videos_in(path)])
-        if others := [each.name for each in sorted(path.glob("[!.]*")) if each.is_dir() and each not in folders]:
+        raise InputError(
+            f"{path}: --join takes the parts of one operation, but there are more videos in {names}; "
+            "for a folder of operations, use --cohort"
+        )
+    if cohort and folders:
+        if others := [each.name for each in subfolders if each not in folders]:
             log.warning("%s: no videos are in %s, so there are no results for them", path, list_some(others))
-        if deeper := [video for folder in folders for video in _videos_in(folder, "*/**/*")]:
-            log.warning("%s: passed over, since only the videos directly in a folder are its parts", list_some(deeper))
+        found = [*folders, *_videos_in(path)]
     elif join and _videos_in(path):
-        return [Operation(path.absolute().name, path.absolute().name, path, is_joined=True)], False
+        found = []
     else:
-        if folders and not model.features:
-            names = list_some([folder.name for folder in folders])
-            log.warning("%s: the videos in %s are passed over; --join takes each folder as one operation", path, names)
+        if folders:
+            log.warning("%s: the videos in %s are passed over; --cohort takes each as one operation", path, names)
         found = _files_in(path, model)
     if not found:
-        return [Operation(path.absolute().name if path.is_dir() else path.stem, path.name, path)], False
-    return [Operation(name, found[name].name, found[name], join) for name in in_natural_order(found)], True
+        name, title = as_unicode(_stem(path)), as_unicode(path.absolute().name)
+        return [Operation(name, title, path, is_joined=join and bool(_videos_in(path)))], False
+    by_name = _by_name(list(dict.fromkeys([*found, *_dangling_links(path)])))
+    operations = [
+        Operation(name, as_unicode(by_name[name].name), by_name[name], cohort and by_name[name] in folders)
+        for name in in_natural_order(by_name)
+    ]
+    _mark_copies(operations)
+    return operations, True
 
 
 def _videos_in(folder: Path, pattern: str = "*") -> list[Path]:
-    return [file for file in sorted(folder.glob(pattern)) if is_video(file.name) and file.is_file()]
+    return [file for file in sorted(folder.glob(pattern)) if is_video(file.name) and not file.is_dir()]
 
 
-def _files_in(path: Path, model: ModelDescription) -> dict[str, Path]:
-    """A folder's videos, by a name that sets each apart. Nothing for a file, or for a folder of images alone.
+def _dangling_links(folder: Path) -> list[Path]:
+    """Each may have led to an operation, unless its name is that of a document."""
+    links = [each for each in sorted(folder.iterdir()) if not each.name.startswith(".") and not each.exists()]
+    return [each for each in links if not guess_type(each.name)[0]]
 
-    Where it has no video files, each folder of images in it is a video.
-    """
+
+def _files_in(path: Path, model: ModelDescription) -> list[Path]:
+    """List a folder's videos, or else its folders of images. A file has none, and nor has a folder of images alone."""
     if not path.is_dir():
-        return {}
+        return []
     entries = sorted(path.glob("[!.]*"))
-    files = [entry for entry in entries if entry.is_file()]
     if model.features:
-        if features := [file for file in files if file.suffix.lower() in FEATURE_SUFFIXES]:
-            return _by_name(features)
+        if features := [file for file in entries if file.suffix.lower() in FEATURE_SUFFIXES and not file.is_dir()]:
+            return features
         raise InputError(f"{path}: holds no files of features, which this model takes in place of videos")
     if videos := _videos_in(path):
-        return _by_name(videos)
+        return videos
     images = _count_images(path)
-    folders = {entry.name: entry for entry in entries if entry.is_dir() and _count_images(entry)}
+    folders = [entry for entry in entries if entry.is_dir() and _count_images(entry)]
     if folders and images <= len(folders):  # what images it has itself are their thumbnails
         return folders
     if not images:
         raise InputError(f"{path}: holds no videos, images or folders of images; deeper folders are not searched")
-    return {}
+    return []
 
 
-def _by_name(files: list[Path]) -> dict[str, Path]:
-    stems = {file: file.name if file.is_dir() else file.stem for file in files}
-    uses = Counter(stems.values())
-    return {stem if uses[stem] == 1 else file.name: file for file, stem in stems.items()}
+def _stem(path: Path) -> str:
+    return path.absolute().name if path.is_dir() else path.stem
+
+
+def _by_name(paths: list[Path]) -> dict[str, Path]:
+    """Give each a name of its own, also on a disk that knows no letter case."""
+    stems = {path: as_unicode(_stem(path)) for path in paths}
+    uses, taken, named = Counter(stems.values()), Counter[str](), {}
+    for path, stem in stems.items():
+        name = stem if uses[stem] == 1 else as_unicode(path.name)
+        while taken[name.casefold()]:
+            taken[name.casefold()] += 1
+            name = f"{name} ({taken[name.casefold()]})"
+        taken[name.casefold()], named[name] = 1, path
+    return named
+
+
+def _mark_copies(operations: Sequence[Operation]) -> None:
+    """Of several with the same content, one counts. A copy's name often holds the original's, so that comes first."""
+
+    def precedence(operation: Operation) -> tuple[int, int]:
+        return -len(set(operation.part_ids)), sum(other.name in operation.name for other in operations)
+
+    counted: list[Operation] = []
+    for operation in sorted(operations, key=precedence):
+        parts = set(operation.part_ids)
+        sharing = [other for other in counted if not parts.isdisjoint(other.part_ids)]
+        operation.copy_of = next((other for other in sharing if parts.issubset(other.part_ids)), None)
+        if not operation.copy_of:
+            counted.append(operation)
+            for other in sharing:
+                operation.overlaps.append(other)
+                other.overlaps.append(operation)
 
 
 def _count_images(folder: Path) -> int:
@@ -108,9 +191,9 @@ def read_seconds(path: Path, model: ModelDescription) -> Iterable[Second]:
 
 def read_operation(operation: Operation, model: ModelDescription) -> tuple[Iterable[Second], Sequence[TimedPart]]:
     """Its seconds, and its parts if it is joined from some."""
-    if not operation.is_joined or not operation.path.is_dir():
+    if not operation.is_joined:
         return read_seconds(operation.path, model), []
-    parts = time_parts(recording := operation.recording())
+    parts = time_parts(recording := operation.recording)
     return read_frames(recording, model.frames, parts), parts
 
 

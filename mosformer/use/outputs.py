@@ -34,15 +34,21 @@ class Prediction(NamedTuple):
     caveat: str = ""  # what its input was, if not video
     is_offline: bool = False
     parts: Sequence[Part] = ()  # if it was joined from some
+    is_reviewed: bool = False  # then its phases are a person's, and its confidences are NaN
+
+    @property
+    def marks(self) -> list[str]:
+        """Say how it differs from what an online model gives."""
+        return [mark for mark, holds in {"offline": self.is_offline, "reviewed": self.is_reviewed}.items() if holds]
 
     @property
     def title(self) -> str:
-        marks = "; ".join(filter(None, [self.caveat, "offline" if self.is_offline else ""]))
+        marks = "; ".join(filter(None, [self.caveat, *self.marks]))
         return f"{self.video} ({marks})" if marks else self.video
 
     @property
     def details(self) -> dict[str, Any]:
-        return output_details(self.caveat, self.is_offline)
+        return output_details(self.caveat, self.is_offline) | dict.fromkeys(self.marks, True)
 
     def place(self, second: int) -> dict[str, Any]:
         """The part that a second falls in, and the time within that part."""
@@ -53,7 +59,7 @@ class Prediction(NamedTuple):
 
     def segments(self) -> Iterator[dict[str, Any]]:
         for start, end, phase in find_segments(self.phases):
-            confidence = round(float(self.confidences[start:end].mean()), 4)
+            confidence = None if self.is_reviewed else round(float(self.confidences[start:end].mean()), 4)
             yield {
                 "start": start,
                 "end": end,
@@ -67,10 +73,12 @@ class Prediction(NamedTuple):
 def _write_csv(prediction: Prediction, path: Path) -> None:
     with atomic(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(["second", "phase", "phase_name", "confidence", *prediction.place(0)])
+        writer.writerow(["second", "phase", "phase_name", "confidence", *prediction.place(0), *prediction.marks])
+        marks = ["true"] * len(prediction.marks)
         for second, (phase, confidence) in enumerate(zip(prediction.phases, prediction.confidences, strict=True)):
             place = (inert(str(cell)) for cell in prediction.place(second).values())
-            writer.writerow([second, phase, inert(prediction.names[phase]), f"{confidence:.6f}", *place])
+            shown = "" if prediction.is_reviewed else f"{confidence:.6f}"
+            writer.writerow([second, phase, inert(prediction.names[phase]), shown, *place, *marks])
 
 
 def _write_parquet(prediction: Prediction, path: Path) -> None:
@@ -103,13 +111,15 @@ def write_subtitles(prediction: Prediction, path: Path) -> None:
     )
     notes = [f"NOTE The input was {one_line(prediction.caveat)}.\n"] if prediction.caveat else []
     notes += ["NOTE Offline: the model saw the whole operation.\n"] if prediction.is_offline else []
+    notes += ["NOTE Reviewed: these are the phases of a saved correction.\n"] if prediction.is_reviewed else []
     write_text(path, "\n".join(["WEBVTT\n", *notes, *cues]))
 
 
 def _write_ribbon(prediction: Prediction, path: Path) -> None:
     from mosformer.report.ribbons import RibbonGroup, draw_ribbons  # matplotlib takes a second to import
 
-    draw_ribbons([RibbonGroup(prediction.title, prediction.names, {"": [("Predicted", prediction.phases)]})], path)
+    ribbon = "Reviewed" if prediction.is_reviewed else "Predicted", prediction.phases
+    draw_ribbons([RibbonGroup(prediction.title, prediction.names, {"": [ribbon]})], path)
 
 
 WRITERS: dict[str, Callable[[Prediction, Path], None]] = {

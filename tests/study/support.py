@@ -28,12 +28,12 @@ def durations(table, operation):
     return table.loc[operation, [f"{name} (s)" for name in NAMES]].tolist()
 
 
-def correct(path, video, recording, ends, saved="2026-01-01T00:00:00Z"):
+def correct(path, video, recording, ends, saved="2026-01-01T00:00:00Z", **more):
     """As the review page saves it. Each phase lasts until its end."""
     segments = [
         {"start": start, "end": end, "phase_name": name}
         for start, end, name in zip([0, *ends], ends, NAMES, strict=False)
     ]
-    content = {"video": video, "recording": recording_id(recording_at(Path(recording))), "saved": saved}
-    Path(path).parent.mkdir(exist_ok=True)
+    content = {"video": video, "recording": recording_id(recording_at(Path(recording))), "saved": saved, **more}
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
     Path(path).write_text(json.dumps({"format": "correction", "version": 1, **content, "segments": segments}))

@@ -1,4 +1,3 @@
-import json
 import os
 import shutil
 import zipfile
@@ -22,7 +21,7 @@ def cohort(predict):
     film("cohort/Meier/part 2.mp4", [(0, 2.4)])
     film("cohort/Meier/part 10.mkv", [(0, 0.6), (1, 4), (2, 2)], side=48, fps=10)
     film("cohort/=2+2.mp4", [(0, 2), (2, 3)])
-    return "cohort", "--join"
+    return "cohort", "--cohort"
 
 
 @pytest.fixture
@@ -56,9 +55,9 @@ def test_the_workbook_tells_an_absent_phase_from_a_failure_and_keeps_names_as_te
     assert list(pd.read_csv("out/=2+2.csv")) == ["second", "phase", "phase_name", "confidence"]
 
 
-def test_without_join_subfolders_get_a_warning(cohort, predict, caplog):
+def test_without_a_flag_subfolders_get_a_warning(cohort, predict, caplog):
     assert predict("cohort", "-o", "out.csv")[0] == 0
-    assert "the videos in Meier are passed over; --join" in caplog.text
+    assert "the videos in Meier are passed over; --cohort" in caplog.text
     assert [path.name for path in Path("out").iterdir()] == ["=2+2.csv"]
 
 
@@ -91,21 +90,6 @@ def test_a_stopped_run_goes_on_but_not_with_another_recording_or_model(cohort, p
     assert durations(sheet(), "Meier") == [9, 0, 0]
 
 
-def test_the_latest_correction_counts_and_is_never_written_over(cohort, predict, caplog):
-    correct("corrections/Meier.corrected (1).json", "Meier", "cohort/Meier", [1, 2, 9], saved="2026-02-01T00:00:00Z")
-    correct("corrections/Meier.corrected.json", "Meier", "cohort/Meier", [5, 6, 9])
-    shutil.copytree("cohort/Meier", "cohort/twin")
-    predict(*cohort, "-o", "study.xlsx", "-o", "out.json")
-    assert (durations(sheet(), "Meier"), sheet().Status.tolist()) == ([1, 1, 7], ["predicted", "reviewed", "predicted"])
-    assert json.loads(Path("out/Meier.json").read_text())["segments"][0]["end"] == 3
-    assert "never written over" in predict("cohort/=2+2.mp4", "-o", "corrections/Meier.corrected.json")[2]
-
-    film("cohort/Meier/part 2.mp4", [(1, 2.4)])
-    predict(*cohort, "-o", "study.xlsx")
-    assert sheet().Status["Meier"] == "predicted"
-    assert "was made for another recording" in caplog.text
-
-
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
@@ -124,13 +108,19 @@ def test_a_bad_correction_is_named(cohort, predict, old, new, message):
 
 def test_with_study_ids_no_output_holds_a_name(predict):
     metadata = ("-metadata", "title=Meier", "-metadata:s:v", "title=Meier", "-metadata:s:v", "handler_name=Meier")
-    for name in ("Meier/Meier 1.mp4", "Meier/Meier 2.mp4", "=Meier.mp4"):
-        film(f"cohort of Meier/{name}", [(len(name) % 3, 2)], *metadata)
+    in_the_stream = ("-bsf:v", f"h264_metadata=sei_user_data={'ab' * 16}+Meier")
+    for colour, name in enumerate(["Meier/Meier 1.mp4", "Meier/Meier 2.mp4", "=Meier.mp4"]):
+        film(f"cohort of Meier/{name}", [(colour, 2)], *metadata, *in_the_stream)
+    shutil.copy("cohort of Meier/=Meier.mp4", "cohort of Meier/Copy of =Meier.mp4")
+    correct("out/corrections/old.json", "S1", film("gone.mp4", [(0, 1)]), [1])
+    for left_by_a_killed_run in (".partial-x/chapters.txt", ".partial-x/0.mkv", ".partial-1-Meier.mkv"):
+        (file := Path("out/study", left_by_a_killed_run)).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("Meier")
     Path("cohort of Meier/Meier broken.mp4").write_text("no video")
     outputs = [
         word for suffix in ("xlsx", "html", "mkv", "csv", "json", "svg") for word in ("-o", f"out/study.{suffix}")
     ]
-    command = "cohort of Meier", "--join", "--study-ids", "key.csv", *outputs
+    command = "cohort of Meier", "--cohort", "--study-ids", "key.csv", *outputs
     assert "Meier" not in predict(*command)[1]
     files = [path for path in Path("out").rglob("*") if path.is_file()]
     assert sum(path.suffix in (".mkv", ".mp4") for path in files) == 4
@@ -139,7 +129,7 @@ def test_with_study_ids_no_output_holds_a_name(predict):
     assert not any(b"Meier" in content for content in contents)
 
     key = pd.read_csv("key.csv", index_col="name").study_id
-    assert sorted(key) == sheet("out/study.xlsx").index.tolist()
+    assert sorted([*key, key["'=Meier"] + " (copy 1)"]) == sheet("out/study.xlsx").index.tolist()
     Path("key.csv").write_text(f"study_id;name;age\nP1;Meier;50\n{key.iloc[0]};=Meier\n")  # as Excel saves it
     predict(*command)
     assert {"P1", key.iloc[0]} < set(sheet("out/study.xlsx").index)
@@ -149,10 +139,10 @@ def test_with_study_ids_no_output_holds_a_name(predict):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["cohort", "--join", "-o", "cohort.mkv"], "would be taken for recordings"),
+        (["cohort", "--cohort", "-o", "cohort.mkv"], "would be taken for recordings"),
         (["cohort/Meier", "--join", "-o", "cohort/Meier/all.mkv"], "would be taken for recordings"),
-        (["cohort/Meier/part 10.mkv", "-o", "cohort/Meier/part 10.mkv"], "is the recording itself"),
-        (["cohort/=2+2.mp4", "-o", "cohort/Meier/part 10.mkv"], "may be a recording"),
+        (["cohort/Meier/part 10.mkv", "-o", "cohort/Meier/part 10.mkv"], "is an input"),
+        (["cohort/=2+2.mp4", "-o", "cohort/Meier/part 10.mkv"], "may hold your own work"),
         (["cohort", "-o", "out.csv", "--study-ids", "out/key.csv"], "must be kept apart"),
         (["cohort", "-o", "out.csv", "--offline"], "has no offline form"),
         (["-", "-o", "out.html"], "needs a video file"),
@@ -181,8 +171,8 @@ def test_a_pages_copy_is_no_part_deeper_videos_are_named_and_any_file_name_will_
     predict(film(f"cohort/{name}/1.avi", [(0, 2)]), "-o", f"cohort/{name}/1.html")
     film("cohort/other/1.mp4", [(0, 1)])
     film("cohort/other/card 2/2.mp4", [(0, 1)])
-    assert predict("cohort", "--join", "-o", "study.xlsx", "-o", "study.html")[0] == 0
-    assert sheet()["Total (s)"].to_dict() == {"M\ufffdller": 2, "other": 1}
+    assert predict("cohort", "--cohort", "-o", "study.xlsx", "-o", "study.html")[0] == 0
+    assert sheet()["Total (s)"].to_dict() == {"Müller": 2, "other": 1}
     assert "card 2/2.mp4: passed over" in caplog.text
 
 

@@ -100,7 +100,11 @@ def test_a_correction_joins_the_training_videos_unless_it_is_of_a_labelled_one(c
     assert "S2.corrected.json: is left out, since its recording is f" in caplog.text
 
     path = Path("corrections/S1.corrected.json")
+    theirs = Path(shutil.copy(path, "corrections/second opinion.json"))
     path.write_text(path.read_text().replace("Closure", "Access"))
+    with pytest.raises(mosformer.InputError, match="correct the same recording in different ways"):
+        plan_here(**settings)
+    theirs.unlink()
     assert plan_here(**settings).stale_runs
     Path("cohort/new.npy").unlink()
     with pytest.raises(mosformer.InputError, match="the recording that it corrects is not in cohort"):

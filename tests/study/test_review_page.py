@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import pytest
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 
@@ -8,6 +9,7 @@ from mosformer.config.dataset import Dataset
 from mosformer.datasets.labels.reading import read_one_label_file
 from tests.browser import press, save_into, wait_for
 from tests.study.support import GREY, NAMES, durations, film, sheet
+from tests.videos import ffmpeg, with_sound
 
 COURSE = [(0, 10), (GREY, 12), (0, 8), (1, 20), (2, 10)]
 
@@ -75,6 +77,13 @@ def test_edits_by_mouse_and_keyboard_can_be_undone_survive_a_reload_and_are_save
     browser.refresh()
     assert browser.find_element(By.ID, "status").text == "Reviewed"
 
+    press(browser, "n", "1")
+    again = save_into(browser, tmp_path / "corrections/second look")
+    assert json.loads(again.read_text())["replaces"] == [json.loads(before)["saved"]]
+    assert predict("cohort", "-o", "study.xlsx")[0] == 0
+    assert durations(sheet(), "a;b=c#d %41") == [45, 0, 15]
+    again.unlink()
+
     later = json.loads(before) | {
         "saved": "2999-01-01T00:00:00Z",
         "segments": [{"start": 0, "end": 60, "phase_name": NAMES[1]}],
@@ -93,3 +102,20 @@ def test_a_recording_that_no_browser_plays_gets_a_copy_and_the_ribbon_follows_it
     press(browser, " ")
     wait_for(browser, lambda: browser.find_element(By.ID, "now").text.startswith("0:00:02 of 0:00:03 · </script>"))
     assert browser.get_log("browser") == []
+
+
+@pytest.mark.parametrize("fault", ["a segment of a longer recording", "the picture starts after the sound"])
+def test_the_page_shows_the_picture_that_the_ribbon_is_about(predict, browser, tmp_path, fault):
+    film("whole.mp4", [(0, 4), (1, 2), (2, 2)], "-g", "20", "-sc_threshold", "0", "-bf", "0")
+    if "segment" in fault:
+        ffmpeg("-i", "whole.mp4", "-c", "copy", "-f", "segment", "-segment_time", "4", "case%d.mp4")
+    else:
+        with_sound("case1.mp4", "whole.mp4", seconds=10, picture_delay=2)
+    assert predict("case1.mp4", "-o", "case.html")[0] == 0
+    assert 'src="case.review-copy.mp4"' in Path("case.html").read_text()
+    browser.get((tmp_path / "case.html").as_uri())
+    press(browser, "nn")
+    assert shown_second(browser) == (2 if "segment" in fault else 8)
+    as_pixels = ("-f", "rawvideo", "-pix_fmt", "rgb24", "-")
+    pixel = ffmpeg("-ss", shown_second(browser), "-i", "case.review-copy.mp4", *as_pixels)[:3]
+    assert pixel.index(max(pixel)) == listed(browser)[-1][1] == 2

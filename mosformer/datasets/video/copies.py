@@ -1,9 +1,13 @@
 """One file of an operation's video, on the clock on which its seconds were counted: copied as it is, or encoded."""
 
+import errno
 import math
+import os
+import re
 import subprocess
-import tempfile
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
@@ -18,33 +22,46 @@ from mosformer.datasets.video.program import VideoFile, ffmpeg_command
 from mosformer.errors import InputError
 from mosformer.formats.files import atomic
 
+COPIES_VERSION = 2  # raising it has every copy made again
 _SMALL_HEIGHT, _SMALL_FPS = 360, 10
 _SMALL = (
     "-c:v libx264 -preset veryfast -crf 26 -g 20 -pix_fmt yuv420p -movflags faststart -map_metadata -1 -map_chapters -1"
 )
 _IN_BROWSERS = {(".mp4", "h264"), (".m4v", "h264"), (".webm", "vp8"), (".webm", "vp9")}
 _PIXELS_IN_BROWSERS = ("yuv420p", "yuvj420p")
+_UNNOTICED_SECONDS = 0.1  # by which the first picture may miss time 0
+_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_UNFINISHED = "[error] Error writing trailer"  # after which ffmpeg before version 6 exits with status 0
 _SOUND = "sample_rates=48000:channel_layouts=stereo"
 
 
 def write_video(arguments: Sequence[str], target: Path, origin: object, piped: Iterable[bytes] = ()) -> None:
-    with atomic(target) as partial, tempfile.TemporaryFile() as log:
+    """Run ffmpeg to write a video. Its messages are not kept in a file, since the disk may be full."""
+    with atomic(target) as partial, ThreadPoolExecutor(1) as reader:
         command = ffmpeg_command(*arguments, "-y", f"file:{partial}")
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=log) as process:
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
             assert process.stdin
-            process.stdin.writelines(piped)
-        if process.returncode:
-            log.seek(0)
-            raise InputError(
-                f"{origin}: ffmpeg could not make a copy: {first_error(log.read().decode(errors='replace'))}"
-            )
+            assert process.stderr
+            log = reader.submit(process.stderr.read)
+            with suppress(BrokenPipeError), process.stdin:  # it has failed, and says why
+                process.stdin.writelines(piped)
+            messages = log.result().decode(errors="replace")
+        for code in (code for code in _DISK_ERRORS if f": {os.strerror(code)}\n" in messages):
+            raise OSError(code, os.strerror(code), str(target.parent))
+        if process.returncode or _UNFINISHED in messages:
+            raise InputError(f"{origin}: ffmpeg could not make a copy: {first_error(messages)}")
 
 
 def plays_in_browsers(video: SourceFile) -> bool:
-    with open_video(video) as (_, playback):
+    """Tell whether every browser plays it, and on our clock. They count from time 0, and not from its first picture."""
+    with open_video(video) as (file, playback):
         header, stream = playback.header, playback.stream
-    is_known = (video.path.suffix.lower(), stream.codec) in _IN_BROWSERS and header.container in ("mov", "matroska")
-    return is_known and stream.pixel_format in _PIXELS_IN_BROWSERS and len(header.videos) == 1
+        is_known = (video.path.suffix.lower(), stream.codec) in _IN_BROWSERS and header.container in ("mov", "matroska")
+        if not is_known or stream.pixel_format not in _PIXELS_IN_BROWSERS or len(header.videos) > 1:
+            return False
+        listing = file.run("-copyts", f"-map {stream.specifier} -c copy -frames:v 1 -f framecrc -").output
+    first = re.search(rb"^#tb 0: (\d+)/(\d+)$.*^0, *-?\d+, *(-?\d+),", listing, re.MULTILINE | re.DOTALL)
+    return first is not None and abs(int(first[3]) * int(first[1]) / int(first[2])) < _UNNOTICED_SECONDS
 
 
 def write_small_copy(parts: Sequence[TimedPart], target: Path) -> None:
@@ -78,8 +95,9 @@ def encoded_together(
         inputs += [*part.playback.clock_options.split(), "-i", part.url]
         timing = f"{','.join(clock_filters(part.playback))},fps={fps}:start_time=0"
         exact = f"tpad=stop=-1:stop_mode=clone,trim=end_frame={frames}"
+        bare = "sidedata=delete"  # the encoder would pass on captions and user data, which may hold names
         chains.append(
-            f"[{index}:V:{part.playback.stream.number}]{timing},{fitting},setsar=1,format=yuv420p,{exact}[v{index}]"
+            f"[{index}:V:{part.playback.stream.number}]{timing},{fitting},setsar=1,format=yuv420p,{bare},{exact}[v{index}]"
         )
         pads += f"[v{index}]"
         if with_sound:

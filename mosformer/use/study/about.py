@@ -4,8 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
+from pathlib import Path
 
 from mosformer.config.description import ModelDescription
+from mosformer.datasets.file_names import as_unicode
+from mosformer.errors import list_some
 from mosformer.formats.model_card import HeldOut, ModelCard
 from mosformer.methods.stages import is_offline
 from mosformer.report.wording import NOT_A_DEVICE, describe_held_out
@@ -20,13 +23,21 @@ def _accuracy(scores: HeldOut | None) -> str:
 
 
 def describe_study(
-    outcomes: Sequence[Outcome], model: ModelDescription, checksum: str, card: ModelCard | None, is_anonymous: bool
+    outcomes: Sequence[Outcome],
+    model: ModelDescription,
+    checksum: str,
+    card: ModelCard | None,
+    is_anonymous: bool,
+    unused: Sequence[Path],
 ) -> dict[str, str]:
     counts, scores = Counter(each.status for each in outcomes), card.scores_of(is_offline(model)) if card else None
     order = "never seen in training" if card else "back to an earlier phase"
+    copies = [f"{counts['copy']} left out as copies"] if counts["copy"] else []
+    files = "" if is_anonymous else f": {list_some([as_unicode(file.name) for file in unused])}"
     return {
         "Made": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC, by mosformer {version('mosformer')}",
-        "Operations": ", ".join(f"{counts[status]} {status}" for status in ("predicted", "reviewed", "failed")),
+        "Operations": ", ".join([*(f"{counts[each]} {each}" for each in ("predicted", "reviewed", "failed")), *copies]),
+        **({"Corrections not used": f"{len(unused)}, made for other recordings than these{files}"} if unused else {}),
         "Method": scores.title if scores else model.method,
         "Mode": "Offline: it saw each whole operation" if is_offline(model) else "Online: it saw no later second",
         "Model checksum": checksum,

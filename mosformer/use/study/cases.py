@@ -1,5 +1,6 @@
 """One operation of a study, and why it may need a review."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -29,6 +30,7 @@ class Case:
     prediction: Prediction  # the model's
     correction: Correction | None
     is_anonymous: bool
+    flags: Sequence[str] = ()  # about its recording, which no review settles
 
     @cached_property
     def timed_parts(self) -> list[TimedPart]:
@@ -42,7 +44,8 @@ class Case:
         phases, seconds = self.correction.phases(self.prediction.names), len(self.prediction.phases)
         if abs(len(phases) - seconds) > 1:  # another model may take its frames later in each second
             raise InputError(f"{self.correction.file}: ends at {len(phases)} s, but its recording at {seconds} s")
-        return self.prediction._replace(phases=np.append(phases, phases[-1])[:seconds])
+        phases, confidences = np.append(phases, phases[-1])[:seconds], np.full(seconds, np.nan, np.float32)
+        return self.prediction._replace(phases=phases, confidences=confidences, is_reviewed=True)
 
     @property
     def doubt_below(self) -> float:
@@ -62,7 +65,7 @@ class Outcome(NamedTuple):
     """What is kept of an operation until the cohort is done."""
 
     name: str
-    status: str = "failed"  # or predicted, or reviewed
+    status: str = "failed"  # or predicted, reviewed or copy
     segments: Sequence[dict[str, Any]] = ()
     confidence: float | None = None  # the model's mean
     flags: Sequence[str] = ()
@@ -78,9 +81,10 @@ class Outcome(NamedTuple):
 
 def outcome_of(case: Case, card: ModelCard | None) -> Outcome:
     segments, confidence = list(case.result.segments()), float(case.prediction.confidences.mean())
+    flags = [*case.flags, *(f"phases start over in {part}" for part in _parts_that_start_over(case.result))]
     if case.correction:
-        return Outcome(case.name, "reviewed", segments)
-    flags = ["low confidence"] if confidence < LOW_CONFIDENCE else []
+        return Outcome(case.name, "reviewed", segments, flags=flags)
+    flags += ["low confidence"] if confidence < LOW_CONFIDENCE else []
     order, names = [each["phase_name"] for each in segments], list(case.prediction.names)
     if unusual := [
         f"{first} to {then}"
@@ -92,6 +96,19 @@ def outcome_of(case: Case, card: ModelCard | None) -> Outcome:
     if missing := [name for name in always if name not in order]:
         flags.append(f"lacks {list_some(missing, 3)}")
     return Outcome(case.name, "predicted", segments, confidence, flags)
+
+
+def _parts_that_start_over(result: Prediction) -> list[str]:
+    """Name the parts that may be another patient's: they begin half the phases or more before the last one ended."""
+    starts = [math.ceil(part.start) for part in result.parts]
+    pieces = zip(result.parts, np.split(result.phases, starts[1:]), strict=False)
+    tenths = [(part.name, np.array_split(phases, min(len(phases), 10))) for part, phases in pieces if len(phases)]
+    far_back = max(len(result.names) // 2, 1)
+    return [
+        name
+        for (_, before), (name, after) in pairwise(tenths)
+        if np.median(before[-1]) - np.median(after[0]) >= far_back
+    ]
 
 
 def _is_usual(first: str, then: str, names: list[str], card: ModelCard | None) -> bool:

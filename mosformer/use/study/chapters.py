@@ -7,21 +7,22 @@ import tempfile
 from pathlib import Path
 
 from mosformer.datasets.video.copies import copied_together, encoded_together, write_video
-from mosformer.datasets.video.header import parse_header
-from mosformer.datasets.video.program import VideoFile
 from mosformer.errors import InputError
 from mosformer.use.outputs import write_subtitles
 from mosformer.use.study.cases import Case
 
 log = logging.getLogger(__name__)
 
-_MARK = "Chapters by mosformer"
+CHAPTERS_MARK = "Chapters by mosformer"
 _USUAL_FPS = 25
 _ENCODING = ("-c:v", "libx264", "-preset", "veryfast", "-crf", "18", "-c:a", "aac")
 
 
 def write_chapters(case: Case, path: Path) -> None:
-    """With study ids, the sound is left out as well as the metadata: names are spoken in theatre."""
+    """With study ids only the pictures are taken, and encoded anew.
+
+    Names are spoken in theatre, and recorders write them into the metadata and into the video stream itself.
+    """
     if case.recording.images:
         raise InputError(f"{case.recording}: is a folder of images, so there is no video to add chapters to")
     parts = case.timed_parts
@@ -40,18 +41,14 @@ def write_chapters(case: Case, path: Path) -> None:
             bare = ["-map_metadata:s", "-1"] if case.is_anonymous else []
             write_video([*inputs, *added, *streams, *mapping.split(), *bare], path, case.recording)
 
-        try:
-            write(*copied_together(parts, Path(folder), with_sound))
-        except InputError as cause:
-            log.warning("%s: cannot be copied as it is, and is encoded again, which is slow: %s", case.recording, cause)
-            fps = max(part.playback.stream.fps for part in parts) or _USUAL_FPS
-            inputs, streams = encoded_together(parts, fps, math.inf, with_sound)
-            write(inputs, [*streams, *_ENCODING])
-
-
-def is_others_video(path: Path) -> bool:
-    messages = VideoFile(str(path)).run().messages if path.is_file() else ""
-    return bool(parse_header(messages).videos) and _MARK not in messages
+        if not case.is_anonymous:
+            try:
+                return write(*copied_together(parts, Path(folder), with_sound))
+            except InputError as cause:
+                log.warning("%s: cannot be copied, and is encoded again, which is slow: %s", case.recording, cause)
+        fps = max(part.playback.stream.fps for part in parts) or _USUAL_FPS
+        inputs, streams = encoded_together(parts, fps, math.inf, with_sound)
+        return write(inputs, [*streams, *_ENCODING])
 
 
 def _as_metadata(case: Case) -> str:
@@ -59,8 +56,7 @@ def _as_metadata(case: Case) -> str:
         # ffmpeg takes a line that ends in a backslash to go on, even if that backslash is escaped.
         return re.sub(r"([=;#\\])", r"\\\1", re.sub(r"\\$", r"\\ ", " ".join(text.split())))
 
-    title = f"{case.prediction.video} (reviewed)" if case.correction else case.prediction.title
-    lines = [";FFMETADATA1", f"title={escaped(title)}", f"comment={_MARK}"]
+    lines = [";FFMETADATA1", f"title={escaped(case.result.title)}", f"comment={CHAPTERS_MARK}"]
     for each in case.result.segments():
         lines += ["[CHAPTER]", "TIMEBASE=1/1", f"START={each['start']}", f"END={each['end']}"]
         lines.append(f"title={escaped(each['phase_name'])}")

@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -13,12 +13,15 @@ from time import monotonic
 import numpy as np
 
 from mosformer.config.section import fingerprint
-from mosformer.datasets.digests import recording_id, whole_digest
+from mosformer.datasets.digests import whole_digest
 from mosformer.datasets.file_names import as_unicode
 from mosformer.datasets.source_files import SourceFile
+from mosformer.datasets.video.copies import COPIES_VERSION
 from mosformer.datasets.video.parts import describe_order
-from mosformer.errors import InputError, describe, noting
-from mosformer.formats.corrections import Correction
+from mosformer.datasets.video.transport import cut_parts
+from mosformer.errors import InputError, describe, list_some, noting
+from mosformer.formats.corrections import Correction, final_correction
+from mosformer.formats.files import require_writable
 from mosformer.formats.model_card import ModelCard
 from mosformer.inference.model import Model
 from mosformer.methods.stages import basis_of, is_offline
@@ -27,10 +30,12 @@ from mosformer.use.outputs import WRITERS, Part, Prediction
 from mosformer.use.study.about import describe_study
 from mosformer.use.study.cases import Case, Outcome, outcome_of
 from mosformer.use.study.chapters import write_chapters
-from mosformer.use.study.destinations import PAGE, STUDY_SUFFIXES, VIDEO, WORKBOOK, Destinations
+from mosformer.use.study.destinations import Destinations
 from mosformer.use.study.progress import FOLDER, Progress
 from mosformer.use.study.review.build import write_index, write_page
+from mosformer.use.study.series import require_one_series, skips_a_number
 from mosformer.use.study.workbook import write_workbook
+from mosformer.use.study.written import PAGE, STUDY_SUFFIXES, VIDEO, OutputFile
 from mosformer.use.videos import predict_seconds
 from mosformer.versions import DECODING_VERSION
 
@@ -46,7 +51,7 @@ class Study:
     card: ModelCard | None
     operations: Sequence[Operation]
     destinations: Destinations
-    corrections: Sequence[Correction]
+    corrections: Mapping[str, Sequence[Correction]]  # by the id of their recording
     is_anonymous: bool
     compile: bool = True  # on a GPU
     _recognised_bytes: int = 0
@@ -59,8 +64,11 @@ class Study:
             problem = _HIDDEN_PROBLEM if problems and self.is_anonymous else as_unicode(" ".join(problems))
             outcomes.append(outcome._replace(problem=problem))
             faults += problems
-        if self.destinations.is_cohort or outcomes[0].segments:
-            self._write_overviews(outcomes)
+        if unused := self._unused_corrections():
+            log.warning("%s: not used, since each was made for another recording than these", list_some(unused))
+        for file in self.destinations.overviews() if self.destinations.is_cohort or outcomes[0].segments else []:
+            with noting(faults):
+                self._write_overview(outcomes, file)
         if faults:
             raise InputError("\n".join(faults))
 
@@ -75,8 +83,14 @@ class Study:
             yield operation
 
     def _take(self, operation: Operation) -> tuple[Outcome, list[str]]:
+        if original := operation.copy_of:
+            what = original.name if original.id == operation.id else f"a part of {original.name}"
+            log.warning("%s: is left out, since %s holds the same recording", operation.path, original.path)
+            return Outcome(operation.name, "copy", flags=[f"copy of {what}"]), []
+        files = self.destinations.files(operation.name)
         try:
-            files = self.destinations.files(operation.name)
+            for file in files:  # now, and not after an hour's work
+                require_writable(file.path)
             case = self._case(operation)
             outcome = outcome_of(case, self.card)
         except (InputError, OSError) as error:
@@ -85,7 +99,7 @@ class Study:
         for file in files:
             with noting(problems):
                 self._write(case, outcome, file)
-                print(as_unicode(f"{file}: {len(case.prediction.phases)} s of {case.prediction.title}"), flush=True)
+                print(as_unicode(f"{file.path}: {len(case.result.phases)} s of {case.result.title}"), flush=True)
         return outcome, problems
 
     @cached_property
@@ -102,14 +116,16 @@ class Study:
         return id + fingerprint(self.checksum, is_offline(model), basis_of(model, {}), content, bool(recording.parts))
 
     def _case(self, operation: Operation) -> Case:
-        recording, model = operation.recording(), self.model.description
-        if len(recording.parts) > 1:
+        recording, model = operation.recording, self.model.description
+        id = operation.id
+        correction = final_correction(self.corrections[id]) if id in self.corrections else None
+        require_one_series(recording)
+        if len(recording.parts) > 1 or recording.copies:
             print(
                 as_unicode(describe_order(recording)), file=sys.stderr if self.is_anonymous else sys.stdout, flush=True
             )
-        if operation.is_joined and operation.path.is_dir() and not recording.parts:
+        if operation.is_joined and not recording.parts:
             raise InputError(f"{operation.path}: has videos only in deeper folders, which are not searched")
-        id = recording_id(recording) if self._progress else ""
         blank = Prediction(
             operation.title,
             model.phases,
@@ -131,55 +147,58 @@ class Study:
             for index, part in enumerate(recording.parts)
         ]
         named = [part._replace(name=name) for part, name in zip(prediction.parts, names, strict=True)]
-        correction = self._correction(operation.name, id)
-        return Case(operation.name, recording, id, prediction._replace(parts=named), correction, self.is_anonymous)
+        prediction, flags = prediction._replace(parts=named), self._recording_flags(operation)
+        return Case(operation.name, recording, id, prediction, correction, self.is_anonymous, flags)
 
-    def _correction(self, name: str, id: str) -> Correction | None:
-        """The latest for this recording. It may have had another name then, but not that of another operation."""
-        others = {operation.name for operation in self.operations} - {name}
-        for correction in reversed(self.corrections):
-            if correction.content.recording == id and correction.content.video not in others:
-                return correction
-        for correction in (each for each in self.corrections if each.content.video == name):
-            log.warning(
-                "%s: is not used, since it was made for another recording than %s is now", correction.file, name
-            )
-        return None
+    def _recording_flags(self, operation: Operation) -> list[str]:
+        """Say why its recording may be too short or too long."""
+        recording = operation.recording
+        if deeper := operation.videos_left_out():
+            log.warning("%s: passed over, since only the videos directly in a folder are its parts", list_some(deeper))
+        if cut := cut_parts(recording):
+            log.warning("%s: breaks off within a frame, so its end may be missing", list_some(cut))
+        flags = {
+            "the recording breaks off": cut,
+            "a part may be missing": skips_a_number(recording),
+            "videos in deeper folders are left out": deeper,
+            "a copy of a part is left out": recording.copies,
+            **{f"shares a part with {other.name}": True for other in operation.overlaps},
+        }
+        return [flag for flag, holds in flags.items() if holds]
 
-    def _write(self, case: Case, outcome: Outcome, file: Path) -> None:
-        suffix, made_from = (
-            file.suffix.lower(),
-            [self._key(case.recording, case.recording_id) if self._progress else ""],
-        )
-        made_from += [case.prediction.video, *(part.name for part in case.prediction.parts)]
-        if suffix == PAGE:
-            assert self._progress
-            index = next(
-                each for each in self.destinations.with_suffix(PAGE) if self.destinations.file(each, case.name) == file
-            )
-            write_page(case, outcome, file, index if self.destinations.is_cohort else None, self._progress)
-        elif suffix == VIDEO:
-            assert self._progress
-            made_from += [str(case.is_anonymous), str(case.correction and case.correction.content)]
-            self._progress.write_once(file, made_from, partial(write_chapters, case))
-        elif self._progress:
-            self._progress.write_once(file, made_from, partial(WRITERS[suffix], case.prediction))
-        else:
-            WRITERS[suffix](case.prediction, file)
+    def _unused_corrections(self) -> list[Path]:
+        ids = {operation.id for operation in self.operations}
+        return [each.file for id, found in self.corrections.items() if id not in ids for each in found]
 
-    def _write_overviews(self, outcomes: Sequence[Outcome]) -> None:
-        model, destinations = self.model.description, self.destinations
+    def _write(self, case: Case, outcome: Outcome, file: OutputFile) -> None:
+        if file.suffix == PAGE:
+            write_page(case, outcome, file, file.output if self.destinations.is_cohort else None)
+            return
+        made_from = self._progress and [
+            self._key(case.recording, case.recording_id),
+            case.result.title,
+            [part.name for part in case.result.parts],
+            case.correction and str(case.correction.content.segments),
+            case.is_anonymous,
+            COPIES_VERSION,
+        ]
+        writer = partial(write_chapters, case) if file.suffix == VIDEO else partial(WRITERS[file.suffix], case.result)
+        file.write(writer, made_from)
+
+    def _write_overview(self, outcomes: Sequence[Outcome], file: OutputFile) -> None:
+        model = self.model.description
+        if file.suffix == PAGE:
+            pages = {each.name: self.destinations.file(file.output, each.name).path for each in outcomes}
+            write_index(outcomes, model, pages, file)
+            print(as_unicode(f"{file.path}: open this page to review them"))
+            return
         scores = self.card.scores_of(is_offline(model)) if self.card else None
-        for output in destinations.with_suffix(WORKBOOK):
-            about = describe_study(outcomes, model, self.checksum, self.card, self.is_anonymous)
-            write_workbook(output, outcomes, model.phases, scores, about)
-            print(f"{output}: {about['Operations']}")
-        for output in destinations.with_suffix(PAGE) if destinations.is_cohort else []:
-            write_index(outcomes, model, {each.name: destinations.file(output, each.name) for each in outcomes}, output)
-            print(f"{output}: open this page to review them")
+        about = describe_study(outcomes, model, self.checksum, self.card, self.is_anonymous, self._unused_corrections())
+        file.write(lambda path: write_workbook(path, outcomes, model.phases, scores, about))
+        print(as_unicode(f"{file.path}: {about['Operations']}"))
 
 
 def _size(operation: Operation) -> int:
     with suppress(InputError, OSError):  # which is reported in its turn
-        return operation.recording().extent
+        return 0 if operation.copy_of else operation.recording.extent
     return 0

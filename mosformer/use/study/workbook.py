@@ -14,6 +14,8 @@ from mosformer.formats.model_card import Agreement, HeldOut
 from mosformer.use.study.cases import Outcome, review_order
 
 Row = Sequence[str | float | None]
+CREATOR = "mosformer"
+SHEETS = ("Operations", "Segments", "Summary", "Errors", "About")
 _NARROWEST, _WIDEST = 11, 70  # characters
 
 
@@ -21,7 +23,7 @@ def write_workbook(
     path: Path, outcomes: Sequence[Outcome], phases: Sequence[str], scores: HeldOut | None, about: Mapping[str, str]
 ) -> None:
     workbook = openpyxl.Workbook()
-    workbook.properties.creator = "mosformer"
+    workbook.properties.creator = CREATOR
     workbook.remove(workbook.worksheets[0])
     sheets = {
         "Operations": _operations(outcomes, phases),
@@ -72,13 +74,12 @@ def _segments(outcomes: Sequence[Outcome]) -> Iterator[Row]:
     for outcome in outcomes:
         for each in outcome.segments:
             times = each["start"], each["end"], each["end"] - each["start"]
-            confidence = None if outcome.confidence is None else each["confidence"]
             yield [
                 outcome.name,
                 outcome.status,
                 each["phase_name"],
                 *times,
-                confidence,
+                each["confidence"],
                 each.get("part"),
                 each.get("part_second"),
             ]

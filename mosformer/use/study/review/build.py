@@ -3,6 +3,7 @@
 import base64
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from urllib.parse import quote
@@ -12,18 +13,23 @@ import numpy as np
 
 from mosformer.config.description import ModelDescription
 from mosformer.datasets.file_names import SMALL_COPY_SUFFIX
-from mosformer.datasets.video.copies import plays_in_browsers, write_small_copy, write_small_copy_of_images
+from mosformer.datasets.video.copies import (
+    COPIES_VERSION,
+    plays_in_browsers,
+    write_small_copy,
+    write_small_copy_of_images,
+)
 from mosformer.formats.corrections import CORRECTION, CORRECTION_SUFFIX
 from mosformer.formats.files import write_text
 from mosformer.formats.phases import Phases, find_segments
 from mosformer.methods.stages import is_offline
 from mosformer.report.wording import NOT_A_DEVICE
 from mosformer.use.study.cases import Case, Outcome, review_order
-from mosformer.use.study.progress import Progress
+from mosformer.use.study.written import OutputFile
 
 
-def write_page(case: Case, outcome: Outcome, page: Path, index: Path | None, progress: Progress) -> None:
-    prediction, video = case.prediction, _video_to_show(case, page, progress)
+def write_page(case: Case, outcome: Outcome, page: OutputFile, index: Path | None) -> None:
+    prediction, video = case.prediction, _video_to_show(case, page)
     percents = (100 * prediction.confidences).round().astype(np.uint8).tobytes()
     data = {
         "file": case.name + CORRECTION_SUFFIX,
@@ -34,6 +40,7 @@ def write_page(case: Case, outcome: Outcome, page: Path, index: Path | None, pro
             "recording": case.recording_id,
         },
         "saved": case.correction.content.saved.isoformat() if case.correction else None,
+        "replaces": [time.isoformat() for time in case.correction.content.replaces or []] if case.correction else [],
         "phases": list(prediction.names),
         "colours": _colours(prediction.names),
         "seconds": len(prediction.phases),
@@ -44,7 +51,7 @@ def write_page(case: Case, outcome: Outcome, page: Path, index: Path | None, pro
         "doubtful": case.doubtful_stretches(),
         "parts": [part._asdict() for part in prediction.parts],
     }
-    links = {"video": video and _link(video, page), "index": index and _link(index, page)}
+    links = {"video": video and _link(video, page.path), "index": index and _link(index, page.path)}
     _render("page.html", page, title=prediction.title, flags=outcome.flags, data=data, **links)
 
 
@@ -52,13 +59,14 @@ def _starts(phases: Phases) -> list[dict[str, int]]:
     return [{"start": start, "phase": phase} for start, _, phase in find_segments(phases)]
 
 
-def _video_to_show(case: Case, page: Path, progress: Progress) -> Path | None:
+def _video_to_show(case: Case, page: OutputFile) -> Path | None:
     """With study ids it is always a copy, since the recording's name and metadata may tell who it is of."""
-    recording, copy = case.recording, page.with_suffix(SMALL_COPY_SUFFIX)
+    recording, copy = case.recording, replace(page, path=page.path.with_suffix(SMALL_COPY_SUFFIX))
+    made_from = case.recording_id, COPIES_VERSION
     if case.prediction.caveat:  # it is of features
         return None
     if recording.images:
-        progress.write_once(copy, case.recording_id, partial(write_small_copy_of_images, recording))
+        copy.write(partial(write_small_copy_of_images, recording), made_from)
     elif (
         not case.is_anonymous
         and len(recording.parts) <= 1
@@ -66,11 +74,13 @@ def _video_to_show(case: Case, page: Path, progress: Progress) -> Path | None:
     ):
         return file.path
     else:
-        progress.write_once(copy, case.recording_id, lambda target: write_small_copy(case.timed_parts, target))
-    return copy
+        copy.write(lambda target: write_small_copy(case.timed_parts, target), made_from)
+    return copy.path
 
 
-def write_index(outcomes: Sequence[Outcome], model: ModelDescription, pages: Mapping[str, Path], index: Path) -> None:
+def write_index(
+    outcomes: Sequence[Outcome], model: ModelDescription, pages: Mapping[str, Path], index: OutputFile
+) -> None:
     order = review_order(outcomes)
     _render(
         "index.html",
@@ -78,7 +88,7 @@ def write_index(outcomes: Sequence[Outcome], model: ModelDescription, pages: Map
         title="Operations",
         marks="; ".join(filter(None, [model.caveat, "offline" if is_offline(model) else ""])),
         outcomes=sorted(outcomes, key=lambda each: order.get(each.name, len(outcomes) + 1)),
-        links={name: _link(page, index) for name, page in pages.items() if page.exists()},
+        links={name: _link(page, index.path) for name, page in pages.items() if page.exists()},
         longest=max(each.seconds for each in outcomes),
         phases=model.phases,
         colours=_colours(model.phases),
@@ -95,8 +105,9 @@ def _link(file: Path, page: Path) -> str:
     return quote(os.fsencode(os.path.relpath(file.resolve(), page.parent.resolve())))
 
 
-def _render(template: str, page: Path, **values: object) -> None:
-    write_text(page, _templates().get_template(template).render(disclaimer=NOT_A_DEVICE, **values))
+def _render(template: str, page: OutputFile, **values: object) -> None:
+    text = _templates().get_template(template).render(disclaimer=NOT_A_DEVICE, **values)
+    page.write(lambda path: write_text(path, text))
 
 
 @cache

@@ -7,7 +7,8 @@ const CLOSE_SECONDS = 180, GRIP_PIXELS = 6, PHASE_BAND_PIXELS = 26;
 const storageKey = JSON.stringify([data.stamp, data.phases, data.seconds]);
 
 let now = 0, drag = null, isKept = true;
-let { edits, changed, saved } = restore();
+// `replaces` has the times of the saves that these edits grew out of, so that a colleague's is never taken for one.
+let { edits, changed, saved, replaces } = restore();
 
 // The browser's edits hold, unless the page was made with a correction that is newer, or all were undone and the
 // predictions are new.
@@ -16,15 +17,16 @@ function restore() {
     const kept = JSON.parse(localStorage.getItem(storageKey));
     const hasWork = kept && (kept.saved || kept.edits.done.length || kept.predicted === JSON.stringify(data.predicted));
     if (hasWork && !(data.saved && Date.parse(data.saved) > Math.max(kept.changed, kept.saved))) {
-      return { ...kept, edits: new Edits(kept.edits.segments, data.seconds, kept.edits.done, kept.edits.undone) };
+      return { replaces: [], ...kept, edits: new Edits(kept.edits.segments, data.seconds, kept.edits.done, kept.edits.undone) };
     }
   } catch {} // this browser keeps nothing, as `keep` will say
-  return { edits: new Edits(data.segments, data.seconds), changed: 0, saved: data.saved ? Date.parse(data.saved) : 0 };
+  const saved = data.saved ? Date.parse(data.saved) : 0;
+  return { edits: new Edits(data.segments, data.seconds), changed: 0, saved, replaces: data.replaces };
 }
 
 function keep() {
   try {
-    localStorage.setItem(storageKey, JSON.stringify({ edits, changed, saved, predicted: JSON.stringify(data.predicted) }));
+    localStorage.setItem(storageKey, JSON.stringify({ edits, changed, saved, replaces, predicted: JSON.stringify(data.predicted) }));
   } catch {
     isKept = false;
   }
@@ -40,8 +42,9 @@ function edit(change) {
 }
 
 function save() {
-  saved = Math.max(Date.now(), changed);
-  const labels = { ...data.stamp, saved: new Date(saved).toISOString(), unit: "seconds", segments: edits.asLabels(data.phases) };
+  if (saved) replaces = [...replaces, new Date(saved).toISOString()];
+  saved = Math.max(Date.now(), changed, saved + 1);
+  const labels = { ...data.stamp, saved: new Date(saved).toISOString(), replaces, unit: "seconds", segments: edits.asLabels(data.phases) };
   const file = new Blob([JSON.stringify(labels, null, 1)], { type: "application/json" });
   Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: data.file }).click();
   keep();
@@ -204,7 +207,7 @@ addEventListener("keydown", (event) => {
   action();
 });
 addEventListener("storage", () => { // the same page in another tab
-  ({ edits, changed, saved } = restore());
+  ({ edits, changed, saved, replaces } = restore());
   showEdits();
 });
 addEventListener("resize", showEdits);
