@@ -11,9 +11,9 @@ import numpy as np
 from mosformer.config.dataset import PROTOCOLS
 from mosformer.config.reports import BootstrapSettings
 from mosformer.config.settings import load_dataset
-from mosformer.evaluation.bootstrap import gains_over
 from mosformer.evaluation.folders import Truth
 from mosformer.evaluation.scored import Scored
+from mosformer.evaluation.significance import gains_over
 
 METHODS, FPS = 5, 25
 

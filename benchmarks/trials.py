@@ -7,9 +7,9 @@ import torch
 from mosformer.config.description import ModelDescription
 from mosformer.config.reports import BootstrapSettings
 from mosformer.config.settings import load_settings
-from mosformer.evaluation.bootstrap import gains_over
 from mosformer.evaluation.results import summarise
 from mosformer.evaluation.scored import Scored
+from mosformer.evaluation.significance import gains_over
 from mosformer.inference.model import Model
 from mosformer.inference.videos import LabelledVideos
 from mosformer.methods.catalogue import find_method

@@ -13,7 +13,6 @@ from mosformer.config.section import fingerprint
 from mosformer.config.splits import SPLITS, Split, UsedSplits
 from mosformer.datasets.digests import files_digest
 from mosformer.datasets.features.reading import FeatureLayout, find_misfits
-from mosformer.datasets.labels.open_ends import ended_at
 from mosformer.datasets.labels.reading import describe_origin, read_labels
 from mosformer.datasets.limits import QUIET_MISMATCH_SECONDS, lengths_fit
 from mosformer.datasets.reviewed import reviewed_labels
@@ -32,7 +31,7 @@ from mosformer.formats.label_tables import (
 )
 from mosformer.formats.origins import Origin, write_origin
 from mosformer.formats.parquet import read_table
-from mosformer.formats.phases import UNLABELLED, Phases
+from mosformer.formats.phases import UNLABELLED, Phases, ended_at
 from mosformer.formats.stores import Store, open_frames, store_path
 from mosformer.formats.timelines import Timeline, write_timelines
 from mosformer.plugins import own_code_digests

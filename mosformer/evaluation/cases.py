@@ -17,7 +17,7 @@ def commonest(phases: Phases) -> int:
 
 
 def find_case(truth: Phases, baseline: Phases, ours: Phases, seconds: int) -> tuple[int, list[int]] | None:
-    """The start of a clip where the baseline is wrong and M is right, and the phases to erase.
+    """Find the start of a clip where the baseline is wrong and M is right, and the phases to erase.
 
     The video is cut into clips. Of the longest stretch of such clips, each within one phase, the middle one is
     taken. As in the paper's cases, the phases after the baseline's answer are erased, up to the true one.
@@ -38,6 +38,7 @@ def find_case(truth: Phases, baseline: Phases, ours: Phases, seconds: int) -> tu
 
 
 def found_cases(results: Results, settings: Table3Settings) -> Iterator[Case]:
+    """Yield a case for each test video that has one."""
     panel = results.panel
     for video, truth in results.test_labels.items():
         baseline, ours = (results.scored(row, results.first_run(row, video)).predicted[video] for row in panel.rows)

@@ -14,7 +14,7 @@ _LIMIT_IN_DEVIATIONS = 1.96
 
 
 class Pair(NamedTuple):
-    """Of one phase in one video, in seconds."""
+    """The true and the predicted duration or start of one phase in one video, in seconds."""
 
     video: str
     phase: int
@@ -36,6 +36,7 @@ def find_pairs(runs: Iterable[Scored], quantity: Quantity) -> list[Pair]:
 
 
 def agreement(pairs: Sequence[Pair]) -> Agreement:
+    """Compute the mean error, the bias and, from two videos or more, the limits of agreement."""
     errors = np.array([pair.predicted - pair.true for pair in pairs])
     operations, bias = len({pair.video for pair in pairs}), float(errors.mean())
     reach = _LIMIT_IN_DEVIATIONS * float(errors.std(ddof=1)) if operations > 1 else None
@@ -49,7 +50,7 @@ def by_phase(pairs: Sequence[Pair]) -> dict[int, Agreement]:
 
 
 def score_durations(run: Scored) -> dict[str, float]:
-    """As metrics: `duration_error` over all phases, `duration_error_P1` for the first, and so on."""
+    """Name the errors as metrics: `duration_error` over all phases, `duration_error_P1` for the first, and so on."""
     scores: dict[str, float] = {}
     for quantity in QUANTITIES:
         pairs = find_pairs([run], quantity)

@@ -3,31 +3,33 @@
 import json
 import logging
 import math
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from mosformer.config.dataset import Dataset
 from mosformer.config.labels import PredictionFormat
 from mosformer.config.splits import SPLITS
-from mosformer.datasets.labels.files import parse_label_file
-from mosformer.datasets.labels.names import match_names
-from mosformer.datasets.labels.open_ends import ended_at, is_open_ended
-from mosformer.datasets.labels.reading import Labelled, read_labelled
+from mosformer.datasets.labels.names import bare_name, could_be_phase, match_names
+from mosformer.datasets.labels.reading import Labelled, parse_label_file, read_labelled
 from mosformer.datasets.limits import QUIET_MISMATCH_SECONDS
 from mosformer.datasets.source_files import SourceFile
 from mosformer.errors import InputError, list_some
-from mosformer.evaluation.file_names import file_names, find_files
 from mosformer.evaluation.row_rates import at_rate, doubt_short_videos, refuse_other_rates, reread_seconds
 from mosformer.evaluation.scored import Scored
-from mosformer.formats.phases import UNLABELLED, Phases
+from mosformer.formats.phases import UNLABELLED, Phases, ended_at, is_open_ended
 
 log = logging.getLogger(__name__)
 
 _LIKE_THE_LABELS = PredictionFormat()
+
+_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".xlsx")
+_LESSER_SUFFIXES = (".npy", "")  # these may lie beside a table of the same name, which then is the one to read
 
 
 class Truth:
@@ -65,7 +67,7 @@ class Truth:
 
     def _prediction_files(self, folder: Path, partial: bool, layout: PredictionFormat) -> dict[str, SourceFile]:
         dataset = self.dataset
-        files, unknown, _ = find_files(folder, self.files, dataset, layout)
+        files, unknown, _ = _find_files(folder, self.files, dataset, layout)
         for name, file in unknown.items():
             # If its labels are there but were passed over, the fault is theirs, and reading them names it.
             read_labelled({video: self.unread[video] for video in match_names([name], self.unread, dataset)}, dataset)
@@ -79,11 +81,19 @@ class Truth:
         return {video: files[video] for video in videos}
 
 
+class FoundFiles(NamedTuple):
+    """A folder's files, sorted by whether they are for a known video."""
+
+    by_video: dict[str, SourceFile]
+    unknown: dict[str, SourceFile]  # those that hold phases, but of no known video; by the name that they give
+    stray: dict[str, SourceFile]  # those in which no phases were found
+
+
 def read_prediction_folder(
     folder: Path, truth: Mapping[str, Phases], dataset: Dataset, layout: PredictionFormat = _LIKE_THE_LABELS
 ) -> dict[str, Phases]:
-    """The predictions for the videos of `truth`, once they are known to cover its labelled seconds."""
-    files = find_files(folder, {*truth, *dataset.videos}, dataset, layout).by_video
+    """Read the predictions for the videos of `truth`, and require that they cover its labelled seconds."""
+    files = _find_files(folder, {*truth, *dataset.videos}, dataset, layout).by_video
     _require_videos(folder, files, list(truth))
     predictions = _read_predictions({video: files[video] for video in truth}, truth, dataset, layout)
     refuse_other_rates(predictions, truth, dataset, layout)
@@ -91,7 +101,7 @@ def read_prediction_folder(
 
 
 def says_offline(folder: Path) -> bool:
-    """Whether a file in the folder says that its model looked ahead, as the JSON of `predict --offline` does."""
+    """Tell whether a file in the folder says that its model looked ahead, as the JSON of `predict --offline` does."""
     for path in folder.glob("[!.]*.[jJ][sS][oO][nN]"):
         with suppress(ValueError, RecursionError, OSError):  # reading the predictions names such faults
             document = json.loads(path.read_bytes())
@@ -101,10 +111,10 @@ def says_offline(folder: Path) -> bool:
 
 
 def _truth_files(folder: Path, dataset: Dataset) -> tuple[dict[str, SourceFile], dict[str, SourceFile]]:
-    """Each video's file, and the files that were passed over. A video that the dataset lists has that name."""
+    """Return each video's file, and the files that were passed over. A video that the dataset lists has that name."""
     if "{video}" in dataset.labels.file:
-        named = file_names(folder, dataset) if Path(dataset.labels.file).stem != "{video}" else []
-        found = find_files(folder, {*dataset.videos, *named}, dataset, predicted=None)
+        named = _file_names(folder, dataset) if Path(dataset.labels.file).stem != "{video}" else []
+        found = _find_files(folder, {*dataset.videos, *named}, dataset, predicted=None)
         return found.by_video | found.unknown, found.stray
     file = SourceFile(folder / Path(dataset.labels.file).name)
     names = parse_label_file(file, dataset).videos
@@ -182,3 +192,80 @@ def _require_same_seconds(truth: Phases, predicted: Phases, file: SourceFile, da
         raise InputError(f"{file}: has no prediction for seconds {list_some(missing, most=5)}")
     if len(predicted) - len(truth) > max(QUIET_MISMATCH_SECONDS, dataset.length_tolerance * len(predicted)):
         raise InputError(f"{file}: the predictions end at {len(predicted)} s, but the labels at {len(truth)} s")
+
+
+def _find_files(
+    folder: Path, videos: Collection[str], dataset: Dataset, predicted: PredictionFormat | None
+) -> FoundFiles:
+    """A file is named after its video, or names its videos in a column. One that holds no phases is passed over."""
+    named = _files_by_name(folder, dataset, predicted)
+    matches = match_names(named, videos, dataset)
+    by_video = {}
+    for video, names in matches.items():
+        _require_one(folder, video, [named[name] for name in names])
+        by_video[video] = named.pop(names[0])
+    by_bare_name = {bare_name(video): video for video in by_video}
+    unknown, stray = {}, {}
+    for name, file in named.items():
+        inside = _videos_inside(file, name, dataset, predicted)
+        if inside is None:
+            stray[name] = file
+            continue
+        if namesake := by_bare_name.get(bare_name(name)):
+            _require_one(folder, namesake, [by_video[namesake], file])
+        held = match_names(inside, videos, dataset) if predicted and any(inside) else {}
+        for video in held:
+            _require_one(folder, video, [by_video.setdefault(video, file), file])
+        if not held:
+            unknown[name] = file
+    if stray:
+        names = [file.name for file in stray.values()]
+        log.warning("%s: passing over %s, in which no phases were found", folder, list_some(names))
+    return FoundFiles(by_video, unknown, stray)
+
+
+def _require_one(folder: Path, video: str, files: list[SourceFile]) -> None:
+    if len(set(files)) > 1:
+        raise InputError(f"{folder}: both {files[0].name} and {files[1].name} are for {video}")
+
+
+def _videos_inside(
+    file: SourceFile, name: str, dataset: Dataset, predicted: PredictionFormat | None
+) -> list[str] | None:
+    """Return the names in a file's column of videos, or None for a file such as a log, which holds no phases."""
+    try:
+        tracks = parse_label_file(file, dataset, predicted, name).videos
+    except InputError:
+        return None
+    spellings = {span.phase for track in tracks.values() for span in track.spans}
+    known = sum(could_be_phase(spelling, dataset) for spelling in spellings)
+    return list(tracks) if 2 * known > len(spellings) else None
+
+
+def _file_names(folder: Path, dataset: Dataset) -> list[str]:
+    """List what stands for `{video}` in the files that are named as the dataset's label files are."""
+    pattern = Path(dataset.labels.file).name
+    files = _files_by_name(folder, dataset, predicted=None)
+    return [name for name, file in files.items() if file.name == pattern.replace("{video}", name)]
+
+
+def _files_by_name(folder: Path, dataset: Dataset, predicted: PredictionFormat | None) -> dict[str, SourceFile]:
+    """Key the files by their names, less what the names of the dataset's label files add to a video's."""
+    if not folder.is_dir():
+        raise InputError(f"{folder}: no such folder")
+    pattern = Path(dataset.labels.file)
+    prefix, found, suffix = pattern.stem.partition("{video}")
+    suffixes = _SUFFIXES if predicted else (*_SUFFIXES, pattern.suffix.lower())
+    paths = defaultdict(list)
+    for path in sorted(folder.iterdir()):
+        is_note = path.name.startswith((".", "~$")) or path.stem.upper() in ("README", "LICENSE")
+        if not is_note and path.is_file() and path.suffix.lower() in (*suffixes, *_LESSER_SUFFIXES):
+            paths[path.stem.removeprefix(prefix).removesuffix(suffix) if found else path.stem].append(path)
+    if not paths:
+        raise InputError(f"{folder}: holds no {', '.join(_SUFFIXES)} or .npy files")
+    files = {}
+    for name, alike in paths.items():
+        chosen = [SourceFile(path) for path in [path for path in alike if path.suffix.lower() in suffixes] or alike]
+        _require_one(folder, name, chosen)
+        files[name] = chosen[0]
+    return files

@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 
 
 class PredictionFolder(NamedTuple):
+    """Someone's folder of predictions, with what the user says of its files."""
+
     path: Path
     layout: PredictionFormat
 
@@ -29,7 +31,7 @@ class PredictionFolder(NamedTuple):
 
 
 class OutsideResults(Results):
-    """`folders` are by the methods' names. With `partial`, only what all of them predict is scored."""
+    """Each method's folder, scored as a row. With `partial`, only what all of them predict is scored."""
 
     def __init__(
         self,

@@ -35,7 +35,7 @@ class Results:
 
     @cached_property
     def labels(self) -> dict[int, dict[Split, dict[str, Phases]]]:
-        """By fold."""
+        """Read the labels of each fold's splits."""
         return {
             fold: {split: read_label_table(split_path(Path(folder), split)) for split in SPLITS}
             for fold, folder in self.panel.labels.items()
@@ -59,7 +59,7 @@ class Results:
         return "baseline" if not self.panel.row(wanted) and self.panel.row("baseline") else wanted
 
     def against(self, reference: str, settings: BootstrapSettings) -> dict[str, Difference]:
-        """Every other row's difference from that variant, by variant. None has any if the dataset lacks it."""
+        """Compare every other row with that variant. The result is empty if the dataset lacks it."""
         if (reference, settings) not in self._differences:
             rows = {row.variant: self.runs(row) for row in self.panel.rows}
             theirs = rows.pop(reference, None)
@@ -73,11 +73,11 @@ class Results:
         return {video: labels[video] for video in sorted(labels)}
 
     def first_run(self, row: Row, video: str) -> Run:
-        """The first seed of the first fold that tests `video`."""
+        """Return the first seed of the first fold that tests `video`."""
         return next(run for run in row.runs if video in self.labels[run.fold]["test"])
 
     def guess_accuracy(self) -> float:
-        """The test accuracy of always answering with the commonest training phase."""
+        """Compute the test accuracy of always answering with the commonest training phase."""
         accuracies = []
         for labels in self.labels.values():
             trained_on = np.concatenate(list(labels["train"].values()))
@@ -89,6 +89,7 @@ class Results:
 
 
 def summarise(runs: Sequence[Scored], protocol: Protocol) -> Summary:
+    """Average the runs' scores, and give their spread over videos and over runs."""
     scores = [run.overall(protocol) for run in runs]
     values = {metric: [each[metric] for each in scores] for metric in scores[0]}
     mean = {metric: float(np.mean(found)) for metric, found in values.items()}

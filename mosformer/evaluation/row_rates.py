@@ -6,11 +6,10 @@ from collections.abc import Mapping
 from mosformer.config.dataset import Dataset
 from mosformer.config.labels import PredictionFormat
 from mosformer.config.settings import load_dataset
-from mosformer.datasets.labels.open_ends import ended_at, is_open_ended
 from mosformer.datasets.labels.reading import Labelled, read_labelled
 from mosformer.datasets.limits import lengths_fit
 from mosformer.errors import InputError, list_some
-from mosformer.formats.phases import Phases
+from mosformer.formats.phases import Phases, ended_at, is_open_ended
 
 log = logging.getLogger(__name__)
 

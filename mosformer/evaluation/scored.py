@@ -8,9 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mosformer.config.dataset import Protocol
-from mosformer.evaluation.calibration import score_calibration
-from mosformer.evaluation.metrics import confusion_matrix, score_phases, score_tallies, score_videos, tally
-from mosformer.evaluation.segments import Consistency, measure_consistency, score_consistency
+from mosformer.evaluation.metrics import (
+    Consistency,
+    confusion_matrix,
+    measure_consistency,
+    score_calibration,
+    score_consistency,
+    score_tallies,
+    score_videos,
+    tally,
+)
 from mosformer.formats.phases import UNLABELLED, Phases
 from mosformer.formats.predictions import Confidences
 
@@ -36,7 +43,7 @@ class Scored:
 
     @cached_property
     def accuracies(self) -> dict[str, float]:
-        """Each video's."""
+        """Give each video's accuracy, in percent."""
         return dict(zip(self.videos, score_tallies(tally(self.confusions))["accuracy"].tolist(), strict=True))
 
     @cached_property
@@ -49,7 +56,7 @@ class Scored:
         return score_calibration(np.concatenate(labelled), np.concatenate([np.equal(*pair) for pair in self._pairs]))
 
     def first_seconds(self, video: str) -> tuple[Phases, Phases]:
-        """Of the labelled ones, the first in which each phase is true, and the first in which it is predicted."""
+        """Find the first labelled second in which each phase is true, and the first in which it is predicted."""
         truth, predicted = self.truth[video], self.predicted[video]
         labelled, phases = _labelled(truth, predicted), np.arange(len(self.phases))[:, None]
         true, found = (labelled[(each[labelled] == phases).argmax(axis=1)] for each in (truth, predicted))
@@ -67,22 +74,27 @@ class Scored:
         }
 
     def per_phase(self) -> dict[str, dict[str, float]]:
-        """Over all videos joined, for the phases that occur."""
+        """Score the phases that occur, over all videos joined."""
         return scores_by_phase(self.confusions.sum(axis=0), self.phases)
 
 
 def scores_by_phase(confusion: np.ndarray, phases: Sequence[str]) -> dict[str, dict[str, float]]:
-    tallies = tally(confusion)
-    scores = {"seconds": tallies[1], **score_phases(tallies)}
+    """Score each phase that occurs in a confusion matrix, in percent."""
+    from sklearn.metrics import jaccard_score, precision_recall_fscore_support  # which takes a second to import
+
+    true, predicted = np.nonzero(confusion)
+    occurring = np.union1d(true, predicted)
+    options = {"labels": occurring, "sample_weight": confusion[true, predicted], "average": None, "zero_division": 0}
+    precision, recall, f1, seconds = precision_recall_fscore_support(true, predicted, **options)
+    shares = {"precision": precision, "recall": recall, "f1": f1, "jaccard": jaccard_score(true, predicted, **options)}
     return {
-        name: {metric: float(values[phase]) for metric, values in scores.items()}
-        for phase, name in enumerate(phases)
-        if tallies[:, phase].any()
+        phases[phase]: {"seconds": float(seconds[at])} | {name: 100 * float(each[at]) for name, each in shares.items()}
+        for at, phase in enumerate(occurring)
     }
 
 
 def video_accuracies(runs: Sequence[Scored]) -> dict[str, float]:
-    """Each video's accuracy, averaged over the runs that test it."""
+    """Average each video's accuracy over the runs that test it."""
     found = defaultdict(list)
     for run in runs:
         for video, accuracy in run.accuracies.items():

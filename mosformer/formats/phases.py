@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Phases = NDArray[np.int64]  # one id a second
 UNLABELLED = -1
+GOES_ON = -2  # after labels whose last phase lasts until the video ends, as change points leave it
 
 
 def find_segments(phases: Phases) -> list[tuple[int, int, int]]:
@@ -14,3 +15,14 @@ def find_segments(phases: Phases) -> list[tuple[int, int, int]]:
     starts = np.flatnonzero(np.diff(phases, prepend=UNLABELLED)).tolist()
     runs = pairwise([*starts, len(phases)])
     return [(start, stop, int(phases[start])) for start, stop in runs if phases[start] != UNLABELLED]
+
+
+def is_open_ended(phases: Phases) -> bool:
+    return bool(len(phases)) and phases[-1] == GOES_ON
+
+
+def ended_at(phases: Phases, seconds: int) -> Phases:
+    """Draw an open end out to `seconds`. Other labels stay as they are."""
+    if not is_open_ended(phases):
+        return phases
+    return np.pad(phases[:-1], (0, max(seconds - len(phases) + 1, 0)), mode="edge")

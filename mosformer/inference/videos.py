@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from mosformer.config.splits import Split
-from mosformer.datasets.labels.open_ends import ended_at
 from mosformer.errors import InputError
 from mosformer.formats.label_tables import read_label_table, split_path, timelines_path
-from mosformer.formats.phases import UNLABELLED, Phases
+from mosformer.formats.phases import UNLABELLED, Phases, ended_at
 from mosformer.formats.stores import Features, Pixels, Store, open_frames, store_path
 from mosformer.formats.timelines import Timeline, read_timelines
 from mosformer.layers.device import upload

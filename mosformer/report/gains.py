@@ -3,9 +3,8 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from mosformer.config.reports import BootstrapSettings
-from mosformer.evaluation.bootstrap import Gain
 from mosformer.evaluation.results import Results
-from mosformer.evaluation.significance import LEVEL, fewest_to_tell
+from mosformer.evaluation.significance import LEVEL, Gain, fewest_to_tell
 from mosformer.report.cells import Line, Table, Value
 from mosformer.report.score_lines import blocks_of, line_of, reported_headings, reported_metrics, score_cells
 from mosformer.report.wording import counted, marked_title

@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 
 from mosformer.config.dataset import Dataset
-from mosformer.datasets.labels.open_ends import ended_at
 from mosformer.datasets.labels.reading import read_labels
 from mosformer.datasets.source_files import SourceFile
-from mosformer.formats.phases import find_segments
+from mosformer.formats.phases import ended_at, find_segments
 
 PHASES = ["Access", "Clip and cut", "Déjà vu", "Closure"]
 VIDEOS = ["P1_12", "P11_2", "case 3"]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mosformer.evaluation.calibration import score_calibration
+from mosformer.evaluation.metrics import score_calibration
 from mosformer.evaluation.scored import Scored
 from mosformer.formats.phases import UNLABELLED
 from mosformer.formats.predictions import read_confidences, read_predictions, write_predictions

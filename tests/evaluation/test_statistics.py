@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from mosformer.config.reports import BootstrapSettings
-from mosformer.evaluation.bootstrap import gains_over
 from mosformer.evaluation.cases import find_case
 from mosformer.evaluation.metrics import score_draws, score_videos
 from mosformer.evaluation.results import summarise
 from mosformer.evaluation.scored import Scored
+from mosformer.evaluation.significance import gains_over
 
 QUICK = BootstrapSettings(resamples=1000)
 
@@ -45,6 +45,17 @@ def scored(**videos):
 def test_segmental_scores_of_worked_cases(truth, predicted, expected):
     scores = scored(video=(truth, predicted)).overall("pooled")
     assert {metric: scores[metric] for metric in expected} == pytest.approx(expected)
+
+
+def test_the_scores_of_phases_in_a_worked_case():
+    # a: 3 hits of 4 true and 3 predicted seconds. b: 1 of 2 and 2. c never occurs, and d is only predicted.
+    run = scored(video=("000011", "000113"))
+    expected = {"a": [4, 100, 75, 600 / 7, 75], "b": [2, 50, 50, 50, 100 / 3], "d": [0, 0, 0, 0, 0]}
+    assert {phase: list(scores.values()) for phase, scores in run.per_phase().items()} == {
+        phase: pytest.approx(values) for phase, values in expected.items()
+    }
+    overall = [run.overall("pooled")[metric] for metric in ("accuracy", "precision", "recall", "f1", "jaccard")]
+    assert overall == pytest.approx([400 / 6, 50, 125 / 3, (600 / 7 + 50) / 3, (75 + 100 / 3) / 3])
 
 
 def test_the_segments_and_details_of_real_predictions(real_predictions, cli, tmp_path):

@@ -15,7 +15,7 @@ _USUAL_KEYS = ("features", "feature", "feats")
 
 
 def read_array(file: SourceFile, layout: FeatureFormat) -> NDArray[Any]:
-    """Rows × channels."""
+    """Read a file's array as rows × channels."""
     with file.open() as stream:
         content = io.BytesIO(stream.read())
     is_numpy = file.name.lower().endswith((".npy", ".npz"))

@@ -12,8 +12,8 @@ from mosformer.config.dataset import Dataset, FeatureFormat
 from mosformer.config.labels import Role
 from mosformer.datasets.features.leaks import says_truth, withheld_columns
 from mosformer.datasets.labels.columns import MAX_TITLE_ROWS, below_title, headings_of
-from mosformer.datasets.labels.grids import Grid, read_grids
-from mosformer.datasets.labels.headings import heading_role, heading_unit, heading_words
+from mosformer.datasets.labels.names import heading_role, heading_unit, heading_words
+from mosformer.datasets.labels.table import Grid, read_grids
 from mosformer.datasets.labels.times import Counting, read_times
 from mosformer.datasets.source_files import SourceFile
 from mosformer.errors import InputError, list_some, suggest
@@ -29,6 +29,8 @@ _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 class TimedRows(NamedTuple):
+    """A table's channels, with the time of each row."""
+
     grid: Grid  # the rows below the header
     seconds: NDArray[np.float64]
     values: NDArray[np.float64]  # rows × channels
@@ -36,6 +38,7 @@ class TimedRows(NamedTuple):
 
 
 def read_timed_rows(file: SourceFile, layout: FeatureFormat, dataset: Dataset | None) -> TimedRows:
+    """Find the header by its time column, and read the rows below it."""
     grids = (
         [_parquet_grid(file)] if file.name.lower().endswith(".parquet") else read_grids(file, None, _has_time_column)
     )
@@ -72,7 +75,7 @@ def _role(heading: str) -> Role | None:
 
 
 def _time_columns(headings: Sequence[str]) -> list[int]:
-    """The one to read comes first: times need no frame rate, so they go before frames."""
+    """Find the columns of times, the best one first. Seconds need no frame rate, so they go before frames."""
     possible = [position for position, heading in enumerate(headings) if _role(heading) == "time"]
     clear = [position for position in possible if heading_words(headings[position]) & _CLEARLY_TIME]
     return sorted(clear, key=lambda position: _unit(headings[position]) == "frames") or possible[:1]

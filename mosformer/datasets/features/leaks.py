@@ -5,15 +5,15 @@ from pathlib import PurePosixPath
 
 from mosformer.config.dataset import Dataset
 from mosformer.datasets.labels.columns import could_be_read
-from mosformer.datasets.labels.files import headings_read
-from mosformer.datasets.labels.headings import NAME_WORDS, TRUTH_WORDS, heading_words
+from mosformer.datasets.labels.names import NAME_WORDS, TRUTH_WORDS, heading_words
+from mosformer.datasets.labels.reading import headings_read
 from mosformer.datasets.source_files import SourceFile
 from mosformer.errors import InputError
 
 _LABEL_WORDS = {*TRUTH_WORDS, *NAME_WORDS, "ground", "y", "phase", "label", "class", "step"}
 
 
-def label_columns(headings: Sequence[str], file: SourceFile | None, dataset: Dataset) -> list[str]:
+def _label_columns(headings: Sequence[str], file: SourceFile | None, dataset: Dataset) -> list[str]:
     """Return those of a feature table's `headings` that give phases, steps or their times."""
     names = []
     for track in _tracks(dataset):
@@ -28,32 +28,32 @@ def label_columns(headings: Sequence[str], file: SourceFile | None, dataset: Dat
 
 
 def says_truth(heading: str) -> bool:
-    """Whether it is a heading like `gt`, `y_true` or `Ground truth`."""
+    """Tell whether it is a heading like `gt`, `y_true` or `Ground truth`."""
     words = heading_words(heading)
     return bool(words & TRUTH_WORDS) and words <= _LABEL_WORDS and not any(map(str.isdigit, heading))
 
 
-def hides_label_columns(dataset: Dataset) -> bool:
-    """Whether the user's own code takes labels from the tables, so that any column that is not listed may hold them."""
+def _hides_label_columns(dataset: Dataset) -> bool:
+    """Tell whether the user's own code takes labels from the tables, so that any column may hold them."""
     return not dataset.features.columns and any(_shares_file(each) and each.labels.reader for each in _tracks(dataset))
 
 
 def holds_labels(headings: Sequence[str], file: SourceFile | None, dataset: Dataset) -> bool:
-    """Whether a store with these columns, which an earlier release or other settings made, may hold the labels."""
+    """Tell whether a store with these columns, made by an earlier release or other settings, may hold the labels."""
     if not headings:
         return False
     is_suspect = not dataset.features.columns and any(map(says_truth, headings))
-    return is_suspect or hides_label_columns(dataset) or bool(label_columns(headings, file, dataset))
+    return is_suspect or _hides_label_columns(dataset) or bool(_label_columns(headings, file, dataset))
 
 
 def withheld_columns(headings: Sequence[str], file: SourceFile, dataset: Dataset) -> list[str]:
-    """Return the `label_columns`, once the settings are known to leave them out."""
-    if hides_label_columns(dataset):
+    """Return the `_label_columns`, once the settings are known to leave them out."""
+    if _hides_label_columns(dataset):
         raise InputError(
             f"{file}: `labels.reader` takes the labels from it, and a model must not see their column; "
             "list the features in `features.columns`"
         )
-    withheld = label_columns(headings, file, dataset)
+    withheld = _label_columns(headings, file, dataset)
     for heading in withheld:
         if heading.casefold() in map(str.casefold, dataset.features.columns):
             raise InputError(

@@ -12,13 +12,12 @@ from numpy.typing import NDArray
 from mosformer.config.dataset import ARRAY_SUFFIXES, Dataset, FeatureFormat
 from mosformer.datasets.features.arrays import read_array
 from mosformer.datasets.features.columns import TABLE_SUFFIXES, TimedRows, read_timed_rows
-from mosformer.datasets.labels.open_ends import ended_at
 from mosformer.datasets.limits import MAX_SECONDS, lengths_fit
 from mosformer.datasets.source_files import SourceFile
 from mosformer.errors import InputError, list_some
 from mosformer.formats.files import require_suffix
 from mosformer.formats.origins import read_origin, source_record
-from mosformer.formats.phases import Phases
+from mosformer.formats.phases import Phases, ended_at
 from mosformer.formats.stores import Features, Store
 
 FEATURE_SUFFIXES = (*ARRAY_SUFFIXES, *TABLE_SUFFIXES)
@@ -85,7 +84,7 @@ def _row_of_each_second(table: TimedRows) -> NDArray[np.int64]:
 
 
 def find_misfits(layouts: Mapping[str, FeatureLayout], labels: Mapping[str, Phases], dataset: Dataset) -> list[str]:
-    """A line for each file that does not fit its labels, or the other files."""
+    """Describe each file that does not fit its labels, or the other files."""
     faults, fitting = [], []
     for video, layout in layouts.items():
         labelled = len(ended_at(labels[video], layout.seconds)) if video in labels else layout.seconds

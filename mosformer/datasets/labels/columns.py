@@ -1,4 +1,4 @@
-"""Which column of a grid holds what, by its header."""
+"""The second step: a table's header tells which column holds what."""
 
 import re
 from collections import defaultdict
@@ -7,20 +7,22 @@ from typing import Literal, NamedTuple
 
 from mosformer.config.dataset import Dataset
 from mosformer.config.labels import PredictionFormat, Role
-from mosformer.datasets.labels.grids import Grid
-from mosformer.datasets.labels.headings import (
+from mosformer.datasets.labels.names import (
     FILLERS,
     PREDICTION_WORDS,
     TRUTH_WORDS,
     choose_prediction,
+    could_be_phase,
     heading_role,
     heading_unit,
     heading_words,
+    is_fraction,
     names_frame_rate,
+    plain,
     rejoin_headings,
     stated_frame_rate,
 )
-from mosformer.datasets.labels.names import could_be_phase, is_fraction, plain
+from mosformer.datasets.labels.table import Grid
 from mosformer.datasets.labels.times import is_image_name, is_time, names_frame, to_number
 from mosformer.errors import InputError, suggest
 
@@ -46,6 +48,8 @@ _ELAN_TIMES = ("begin time - ", "end time - ", "duration - ")
 
 
 class Column(NamedTuple):
+    """A column's place in its table, and what its heading says."""
+
     position: int
     unit: str | None = None  # that the heading names; empty if there is a heading and it names none
     heading: str = ""
@@ -55,18 +59,21 @@ Columns = dict[Role | Detail, Column]
 
 
 class Table(NamedTuple):
+    """Rows of cells whose columns have known roles."""
+
     columns: Columns
     body: Grid  # the rows below any title and header. All of them reach all the columns
     headings: Sequence[str] = ()
 
 
 def headings_of(grid: Grid, row: int) -> list[str]:
+    """Return a row's cells as headings, which may have spaces in them."""
     cells = grid.rows[row]
     return rejoin_headings(cells) if grid.split_at_spaces else [cell.strip() for cell in cells]
 
 
 def find_header(grid: Grid, dataset: Dataset, predicted: PredictionFormat | None) -> Table | None:
-    """A file may hold both truth and prediction, and `predicted` says which is wanted."""
+    """Find the header among the top rows. A file may hold both truth and prediction; `predicted` says which to take."""
     for row in range(min(len(grid.rows), MAX_TITLE_ROWS)):
         if columns := _read_header(grid, row, dataset, predicted):
             headings = headings_of(grid, row)
@@ -76,7 +83,7 @@ def find_header(grid: Grid, dataset: Dataset, predicted: PredictionFormat | None
 
 
 def below_title(grid: Grid, last: int) -> Grid:
-    """The rows after `last`, with any frame rate and offset that those up to it state."""
+    """Return the rows after `last`, with any frame rate and offset that those up to it state."""
     rates = (stated_frame_rate(" ".join(cells)) for cells in grid.rows[: last + 1])
     pairs = (cells for cells in grid.rows[: last + 1] if len(cells) == 2)
     offsets = (to_number(value) for name, value in pairs if plain(name) == _BORIS_OFFSET and is_time(value))
@@ -84,7 +91,7 @@ def below_title(grid: Grid, last: int) -> Grid:
 
 
 def _read_header(grid: Grid, row: int, dataset: Dataset, predicted: PredictionFormat | None) -> Columns | None:
-    """None unless that row heads a time and a phase."""
+    """Return the columns that a row heads, or None unless they include a time and a phase."""
     layout, headings, place = dataset.labels, headings_of(grid, row), grid.place(row)
     first = grid.rows[row + 1] if row + 1 < len(grid.rows) else []
     first = [cell.strip() for cell in first] + [""] * (len(headings) - len(first))
@@ -124,7 +131,7 @@ def _read_header(grid: Grid, row: int, dataset: Dataset, predicted: PredictionFo
 
 
 def _event_column(headings: Sequence[str], rows: Sequence[Sequence[str]], columns: Columns) -> Columns:
-    """The column, whatever its heading, in which half of the rows or more say START, STOP or POINT."""
+    """Find the column, whatever its heading, in which half of the rows or more say START, STOP or POINT."""
     if rows:
         for position in sorted(set(range(len(headings))) - {column.position for column in columns.values()}):
             if 2 * sum(plain(cells[position]) in EVENTS for cells in rows if cells[position:]) >= len(rows):
@@ -135,6 +142,7 @@ def _event_column(headings: Sequence[str], rows: Sequence[Sequence[str]], column
 def _candidates(
     headings: Sequence[str], first: Sequence[str], chosen: dict[str, Role], is_shared: bool
 ) -> dict[Role, list[Column]]:
+    """List the columns that could have each role. `first` is the row below the headings."""
     found: dict[Role, list[Column]] = defaultdict(list)
     otherwise: dict[Role, list[Column]] = defaultdict(list)
     unknown = []
@@ -160,7 +168,7 @@ def _candidates(
 
 
 def could_be_read(heading: str) -> bool:
-    """Whether a column with this heading could give labels or their times, though no setting names it."""
+    """Tell whether a column with this heading could give labels or their times, though no setting names it."""
     words = heading_words(heading)
     return bool(heading_role(words) or words & _TOOLS_PHASES)
 
@@ -231,12 +239,13 @@ def _choose(role: Role, candidates: list[Column], first: Sequence[str], chosen: 
 
 
 def _are_twins(one: Column, other: Column) -> bool:
-    """Such as `phase` and `phase_name`, or `label_id` and `label`; but a step is not a phase."""
+    """Twins are headings like `phase` and `phase_name`, or `label_id` and `label`. A step is no twin of a phase."""
     first, second = heading_words(one.heading), heading_words(other.heading)
     return bool((first ^ second) & FILLERS) and (first ^ second) <= FILLERS | {"phase", "label", "class"}
 
 
 def require_cells(body: Grid, columns: Columns, headings: int | None) -> Grid:
+    """Pad the rows that lack only optional cells, and refuse those whose cells may have moved."""
     reach, phase = max(column.position for column in columns.values()) + 1, columns["phase"].position
     if set(map(len, body.rows)) <= {headings or reach}:
         return body

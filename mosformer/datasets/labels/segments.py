@@ -1,17 +1,365 @@
-"""Segments: rows with a start and an end or a duration, and pairs of rows that start and stop a phase."""
+"""The fourth step: each video's rows become spans of whole seconds.
+
+A second has the phase of the moment at which it begins.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mosformer.config.dataset import Dataset
-from mosformer.config.labels import LabelFormat
-from mosformer.datasets.labels.columns import EVENTS
-from mosformer.datasets.labels.names import is_passed_over, plain
-from mosformer.datasets.labels.times import Times
-from mosformer.datasets.labels.tracks import Rows, Seconds, Track, join_spans, whole_seconds
+from mosformer.config.labels import LabelFormat, PredictionFormat, Role
+from mosformer.datasets.labels.columns import EVENTS, Columns, Table
+from mosformer.datasets.labels.names import is_passed_over, match_names, plain, stated_frame_rate
+from mosformer.datasets.labels.table import Grid
+from mosformer.datasets.labels.times import (
+    ROWS,
+    Counting,
+    Offset,
+    Times,
+    is_time,
+    names_frame,
+    read_times,
+    to_number,
+    video_of_image,
+)
+from mosformer.datasets.source_files import SourceFile
 from mosformer.errors import InputError
 
+_SLACK_SECONDS = 1e-6  # for rounding in division
 
-def point_events(rows: Rows, dataset: Dataset) -> Rows | None:
+Numbers = NDArray[np.int64]
+Seconds = NDArray[np.float64]
+
+_ABOUT_A_SECOND = (0.9, 1.5)
+_GAP = 1.5  # times the usual spacing, beyond which a row is missing
+
+
+class Span(NamedTuple):
+    """The seconds from `start` up to `stop`, which may be none, have `phase`, as the file spells it."""
+
+    start: int
+    stop: int
+    phase: str
+    place: str
+    twin: str = ""  # the number beside its name, or the name beside its number
+
+
+class FrameRows(NamedTuple):
+    """How many rows were taken for one frame each, and at which rate."""
+
+    rows: int
+    fps: float
+    change_on_seconds: bool  # whether phases change only where a second begins
+
+
+class Track(NamedTuple):
+    """One video's part of a file."""
+
+    spans: list[Span]
+    open_ended: bool = False  # whether the span that starts last goes on to the video's end
+    frames: FrameRows | None = None
+    assumed_fps: float | None = None  # if the file counts frames, and nothing in it bears out their rate
+
+
+@dataclass
+class Rows:
+    """One video's rows."""
+
+    grid: Grid
+    columns: Columns
+    counting: Counting
+
+    @cached_property
+    def phases(self) -> NDArray[np.object_]:
+        return self.cells(self.columns["phase"].position)
+
+    @cached_property
+    def changes(self) -> NDArray[np.bool_]:
+        """Tell for each row but the first whether it has another phase than the one before."""
+        return self.phases[1:] != self.phases[:-1]
+
+    def only(self, rows: Sequence[int]) -> "Rows":
+        return Rows(self.grid.only(rows), self.columns, self.counting)
+
+    def cells(self, position: int) -> NDArray[np.object_]:
+        return np.array([cells[position] for cells in self.grid.rows], dtype=object)
+
+    def times(self, role: Role, layout: LabelFormat) -> Times:
+        """Read a column as seconds. Its heading's unit goes before that of the settings."""
+        column, counting = self.columns[role], self.counting
+        if column.unit == ROWS:
+            in_seconds = layout.unit == "seconds" and not self.grid.fps
+            unit = "seconds" if in_seconds else ROWS
+            return read_times(self.grid, column.position, unit, counting._replace(first_frame=0))
+        is_point = role == "time" and "event" not in self.columns
+        named = column.unit or (None if is_point else layout.segment_unit) or layout.unit
+        if not named and self.columns["phase"].heading.casefold() == "behavior":  # BORIS writes seconds
+            named = "seconds"
+        has_no_heading = column.unit is None and bool(counting.fps or self.grid.fps)
+        if not named and is_point and (has_no_heading or names_frame(self.grid.rows[0][column.position])):
+            named = "frames"
+        if role == "duration":
+            return read_times(self.grid, column.position, named, counting._replace(first_frame=0))
+        return read_times(self.grid, column.position, named, counting, self._offset())
+
+    def _offset(self) -> Offset:
+        """BORIS adds an observation's offset to each of its times."""
+        if "offset" not in self.columns:
+            return self.grid.offset
+        cells = [cell.strip() or "0" for cell in self.cells(self.columns["offset"].position)]
+        for row, cell in enumerate(cells):
+            if not is_time(cell):
+                raise InputError(f"{self.grid.place(row)}: its time offset {cell[:60]!r} is not a number of seconds")
+        return np.array([to_number(cell) for cell in cells])
+
+
+class LabelFile(NamedTuple):
+    """A file's tracks, before their spellings of phases and videos are matched with the dataset's."""
+
+    origin: SourceFile
+    videos: dict[str, Track]  # under "" if the file names no video
+    headings: list[str]
+    phase_heading: str
+    observations: dict[str, str]  # for each media file that is only a part of one
+
+
+def _join_spans(rows: Rows, starts: Numbers, stops: Numbers) -> list[Span]:
+    phases = rows.phases
+    twins = rows.cells(rows.columns["twin"].position) if "twin" in rows.columns else None
+    # Rows that go on from the one before are joined, or a file of frames would be a million spans.
+    differs = rows.changes | (starts[1:] != stops[:-1])
+    firsts = np.flatnonzero(np.r_[True, differs if twins is None else differs | (twins[1:] != twins[:-1])])
+    lasts = np.r_[firsts[1:], len(phases)] - 1
+    return [
+        Span(
+            int(starts[first]),
+            int(stops[last]),
+            phases[first].strip(),
+            rows.grid.place(first),
+            "" if twins is None else twins[first].strip(),
+        )
+        for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True)
+    ]
+
+
+def _whole_seconds(times: Seconds, round_down: bool) -> Numbers:
+    return (np.floor(times + _SLACK_SECONDS) if round_down else np.ceil(times - _SLACK_SECONDS)).astype(np.int64)
+
+
+def read_tracks(table: Table, dataset: Dataset, predicted: PredictionFormat | None, video: str) -> LabelFile:
+    """Part a table's rows by video, and turn each video's into spans."""
+    observations = _observations_in_parts(table)
+    grids = _by_video(table, observations, dataset)
+    owners = {name: video if video and len(grids) == 1 else name for name in grids}
+    rates = _rates(list(owners.values()), dataset)
+    rows = {}
+    for name, grid in grids.items():
+        if "fps" in table.columns:
+            grid = grid._replace(
+                fps=stated_frame_rate(f"fps {grid.rows[0][table.columns['fps'].position]}") or grid.fps
+            )
+        counting = Counting(rates[owners[name]], dataset.labels.first_frame, dataset.labels.thousands)
+        if isinstance(dataset.labels.fps, dict):
+            counting = counting._replace(setting=f"labels.fps.{owners[name] or 'VIDEO'}")
+        rows[name] = Rows(grid, table.columns, counting)
+        if predicted:
+            rows[name] = _as_predicted(rows[name], predicted)
+    tracks = _read_rows(rows, dataset)
+    return LabelFile(table.body.file, tracks, list(table.headings), table.columns["phase"].heading, observations)
+
+
+def _read_rows(videos: Mapping[str, Rows], dataset: Dataset) -> dict[str, Track]:
+    """Choose between samples, segments, change points and events, once for all the videos of a file."""
+    if not videos:
+        return {}
+    columns, layout = next(iter(videos.values())).columns, dataset.labels
+    role: Role = "time" if "time" in columns else "start"
+    if "event" in columns:
+        return {video: _read_events(rows, role, dataset) for video, rows in videos.items()}
+    times = {video: rows.times(role, layout) for video, rows in videos.items()}
+    # Beside samples, a duration is that of something else, such as the whole video.
+    has_lengths = "duration" in columns and all(rows.changes.all() for rows in videos.values())
+    if role == "time" and not has_lengths and not _are_change_points(videos, times, layout):
+        return {video: _from_samples(rows, times[video]) for video, rows in videos.items()}
+    read = _from_segments if columns.keys() & {"end", "duration"} else _from_changes
+    return {
+        video: read(rows, times[video], layout)._replace(assumed_fps=times[video].assumed_fps)
+        for video, rows in videos.items()
+    }
+
+
+def _read_events(rows: Rows, role: Role, dataset: Dataset) -> Track:
+    layout = dataset.labels
+    if points := _point_events(rows, dataset):
+        return _from_changes(points, points.times(role, layout), layout)
+    if role == "time":
+        return _from_events(rows, layout)
+    read = _from_segments if rows.columns.keys() & {"end", "duration"} else _from_changes
+    return read(rows, rows.times(role, layout), layout)
+
+
+def _as_predicted(rows: Rows, predicted: PredictionFormat) -> Rows:
+    """The settings are about the dataset's labels, and give way to what is known of someone's predictions."""
+    grid, columns, counting = rows.grid, rows.columns, rows.counting
+    time = columns.get("time") or columns["start"]
+    fps = predicted.fps or grid.fps or counting.fps or (1 if time.unit == ROWS else None)
+    first_frame = 0 if grid.rows[0][time.position].strip() == "0" else counting.first_frame
+    if predicted.fps:
+        grid = grid._replace(fps=grid.fps or predicted.fps)
+        if "time" in columns and time.unit is None:
+            columns = columns | {"time": time._replace(unit="frames")}
+    return Rows(grid, columns, counting._replace(fps=fps, first_frame=first_frame, setting=f"{predicted.prefix}fps"))
+
+
+def _rates(videos: list[str], dataset: Dataset) -> dict[str, float | None]:
+    fps = dataset.labels.fps
+    if not isinstance(fps, dict):
+        return dict.fromkeys(videos, fps)
+    rates = {video: fps[name] for name, matches in match_names(videos, fps, dataset).items() for video in matches}
+    return {video: rates.get(video) for video in videos}
+
+
+def _observations_in_parts(table: Table) -> dict[str, str]:
+    """BORIS plays an observation's media files in turn, and its times run on from one to the next."""
+    columns = table.columns
+    if not {"observation", "video"} <= columns.keys():
+        return {}
+    time, lengths = columns.get("time") or columns["start"], columns.get("media lengths")
+    times: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    joined = set()
+    for cells in table.body.rows:
+        observation, media = (cells[columns[role].position].strip() for role in ("observation", "video"))
+        if is_time(cells[time.position]):
+            times[observation][media].append(to_number(cells[time.position]))
+        if lengths and ";" in cells[lengths.position]:
+            joined.add(observation)
+    for observation, by_media in times.items():
+        spans = sorted((min(each), max(each)) for each in by_media.values())
+        if len(spans) > 1 and all(before[1] <= after[0] > before[0] for before, after in pairwise(spans)):
+            joined.add(observation)
+    return {media: observation for observation in sorted(joined) for media in times[observation]}
+
+
+def _by_video(table: Table, observations: Mapping[str, str], dataset: Dataset) -> dict[str, Grid]:
+    body, time = table.body, table.columns.get("time")
+    if not body.rows:
+        return {}
+    if "video" in table.columns:
+        names = [cells[table.columns["video"].position].strip() for cells in body.rows]
+        if observations:
+            own = [cells[table.columns["observation"].position].strip() for cells in body.rows]
+            names = [each if each in observations.values() else name for name, each in zip(names, own, strict=True)]
+    elif time and names_frame(body.rows[0][time.position]):
+        names = [video_of_image(cells[time.position]) for cells in body.rows]
+    else:
+        return {"": body}
+    # Spellings of one name are joined, unless the dataset itself has videos that differ by no more.
+    namesakes = Counter(map(plain, dataset.videos)) if len(set(names)) > 1 else Counter()
+    rows: dict[str, list[int]] = defaultdict(list)
+    spellings: dict[str, str] = {}
+    video = ""
+    for row, name in enumerate(names):
+        video = name or video  # merged cells are filled in only once
+        rows[video if namesakes[plain(video)] > 1 else spellings.setdefault(plain(video), video)].append(row)
+    return {video: body.only(chosen) for video, chosen in rows.items()}
+
+
+def _spacing(gaps: Seconds, tick: float) -> float:
+    return float(np.quantile(gaps, 0.5, method="lower")) if len(gaps) else min(tick, 1)
+
+
+def _are_change_points(videos: Mapping[str, Rows], times: Mapping[str, Times], layout: LabelFormat) -> bool:
+    """Tell whether a row stands only where the phase changes. If not, rows are samples: one a second or more."""
+    if layout.change_points is not None:
+        return layout.change_points
+    orders = {video: np.argsort(times[video].seconds, kind="stable") for video in videos}
+    gaps = np.concatenate([np.diff(times[video].seconds[order]) for video, order in orders.items()])
+    if not (gaps > _ABOUT_A_SECOND[1]).any():
+        return False
+    changes = []
+    for video, rows in videos.items():
+        phases = rows.phases[orders[video]]
+        changed = (phases[1:] != phases[:-1]).tolist()
+        changes += changed if changed[-1:] == [True] else changed[:-1]  # a last row may repeat its phase, to end it
+    if _spacing(gaps[gaps > 0], 1) > _ABOUT_A_SECOND[1]:
+        return 2 * sum(changes) > len(changes)
+    if all(changes):
+        raise InputError(
+            f"{next(iter(videos.values())).grid.file}: each row has a new phase, which may last until the next row "
+            "or only for its own second; set `labels.change_points` to true or false"
+        )
+    return False
+
+
+def _from_samples(rows: Rows, times: Times) -> Track:
+    """Each row lasts until the next, unless rows are missing in between."""
+    moments, moment_of_row = np.unique(times.seconds, return_inverse=True)
+    gaps = np.diff(moments)
+    spacing = _spacing(gaps, times.tick)
+    if spacing > _ABOUT_A_SECOND[1]:
+        raise InputError(
+            f"{rows.grid.file}: its rows are {spacing:g} s apart, but each second needs one. Check `labels.unit` and "
+            "`labels.fps` or, if each row lasts until the next, set `labels.change_points: true`"
+        )
+    ends = np.r_[np.where(gaps < _GAP * spacing, moments[1:], moments[:-1] + spacing), moments[-1] + spacing]
+    one_a_second = spacing > _ABOUT_A_SECOND[0]  # then a row is for its second, from wherever within it
+    spans = _join_spans(
+        rows, _whole_seconds(times.seconds, one_a_second), _whole_seconds(ends[moment_of_row], one_a_second)
+    )
+    # Frame numbers that step by a whole second, as in 0, 25, 50, show their rate.
+    assumed_fps = None if times.tick < 1 and abs(spacing - 1) < times.tick / 2 else times.assumed_fps
+    if not times.in_frames or times.tick >= 1 or not len(gaps) or not np.isclose(spacing, times.tick):
+        return Track(spans, assumed_fps=assumed_fps)
+    changes = times.seconds[1:][rows.changes]
+    on_seconds = bool(np.allclose(changes, changes.round(), rtol=0, atol=_SLACK_SECONDS))
+    frames = FrameRows(round(moments[-1] / times.tick) + 1, 1 / times.tick, on_seconds)
+    return Track(spans, frames=frames, assumed_fps=assumed_fps)
+
+
+def _from_changes(rows: Rows, times: Times, layout: LabelFormat) -> Track:
+    """Each row lasts until the next. So does the last until the video ends, unless it is blank or a repeat."""
+    order = np.argsort(times.seconds, kind="stable")
+    rows, starts = rows.only(order.tolist()), times.seconds[order]
+    _refuse_unread_ends(rows)
+    phases = [cell.strip() for cell in rows.phases]
+    clashes = np.flatnonzero((np.diff(starts) == 0) & rows.changes).tolist()
+    if clashes and layout.overlaps == "refuse":
+        raise InputError(
+            f"{rows.grid.place(clashes[0] + 1)}: two phases begin at {starts[clashes[0]]:g} s. "
+            "Correct it, or set `labels.overlaps: later_wins`"
+        )
+    firsts = _whole_seconds(starts, layout.round_down)
+    open_ended = bool(phases[-1]) and phases[-2:-1] != phases[-1:]
+    stop = firsts[-1] + 1 if open_ended else np.floor(starts[-1] + _SLACK_SECONDS) + 1
+    spans = _join_spans(rows, firsts, np.r_[firsts[1:], int(stop)])
+    return Track(spans if phases[-1] else spans[:-1], open_ended)
+
+
+def _refuse_unread_ends(rows: Rows) -> None:
+    """A column whose times lie between each start and the next holds the ends, under a heading that we do not know."""
+    start = rows.columns.get("time") or rows.columns["start"]
+    cells = rows.cells(start.position)
+    if len(cells) < 2 or not all(map(is_time, cells)):
+        return
+    starts = np.array(list(map(to_number, cells)))
+    for position in set(range(min(map(len, rows.grid.rows)))) - {column.position for column in rows.columns.values()}:
+        if all(map(is_time, others := rows.cells(position))):
+            ends = np.array(list(map(to_number, others)))
+            if (ends > starts).all() and (ends[:-1] <= starts[1:]).all():
+                raise InputError(
+                    f"{rows.grid.file}: column {position + 1} looks like the ends of segments; "
+                    "give its heading in `labels.columns.end`"
+                )
+
+
+def _point_events(rows: Rows, dataset: Dataset) -> Rows | None:
     """Return the POINT rows if no phase is given in any other way. Each then marks where its phase begins."""
     is_point = np.array([plain(cell) == "point" for cell in rows.cells(rows.columns["event"].position)])
     if not is_point.any() or not all(is_passed_over(phase.strip(), dataset) for phase in set(rows.phases[~is_point])):
@@ -24,7 +372,7 @@ def point_events(rows: Rows, dataset: Dataset) -> Rows | None:
     return rows.only(np.flatnonzero(is_point).tolist())
 
 
-def from_events(rows: Rows, layout: LabelFormat) -> Track:
+def _from_events(rows: Rows, layout: LabelFormat) -> Track:
     """One row starts a phase and a later one stops it, as in BORIS. A point event lasts no time."""
     times, grid = rows.times("time", layout), rows.grid
     events = [EVENTS.get(plain(cell)) for cell in rows.cells(rows.columns["event"].position)]
@@ -51,7 +399,8 @@ def from_events(rows: Rows, layout: LabelFormat) -> Track:
     return _between(rows.only(firsts), times.seconds[firsts], ends, layout)
 
 
-def from_segments(rows: Rows, starts: Times, layout: LabelFormat) -> Track:
+def _from_segments(rows: Rows, starts: Times, layout: LabelFormat) -> Track:
+    """Each row has a start, and an end or a duration."""
     if "end" not in rows.columns:
         durations = rows.times("duration", layout)
         ends = durations._replace(seconds=starts.seconds + durations.seconds)
@@ -74,5 +423,5 @@ def _between(rows: Rows, starts: Seconds, ends: Times, layout: LabelFormat) -> T
                 f"{rows.grid.file}: segments start just after the one before ends, so an end may be a segment's last "
                 "second or the first after it; set `labels.ends` to inclusive or exclusive"
             )
-    stops = whole_seconds(ends.seconds + ends.tick * inclusive, layout.round_down)
-    return Track(join_spans(rows, whole_seconds(starts, layout.round_down), stops))
+    stops = _whole_seconds(ends.seconds + ends.tick * inclusive, layout.round_down)
+    return Track(_join_spans(rows, _whole_seconds(starts, layout.round_down), stops))

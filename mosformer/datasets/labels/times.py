@@ -1,4 +1,4 @@
-"""Times as people write them: numbers, with a decimal point or comma, hh:mm:ss, and the names of numbered images."""
+"""The third step: a column of numbers, clocks, timecodes or images' names becomes seconds."""
 
 import math
 import re
@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mosformer.datasets.file_names import IMAGE_SUFFIXES
-from mosformer.datasets.labels.grids import Grid
-from mosformer.datasets.labels.headings import TIMECODE_RATES
+from mosformer.datasets.labels.names import TIMECODE_RATES
+from mosformer.datasets.labels.table import Grid
 from mosformer.datasets.limits import MAX_SECONDS
 from mosformer.errors import InputError
 
@@ -38,6 +38,8 @@ class Counting(NamedTuple):
 
 
 class Times(NamedTuple):
+    """A column's times in seconds, and how the file counted them."""
+
     seconds: NDArray[np.float64]
     tick: float  # the seconds in one of the file's units
     in_frames: bool = False
@@ -66,7 +68,7 @@ def video_of_image(cell: str) -> str:
 
 
 def to_number(cell: str) -> float:
-    """The number, or the seconds of h:mm:ss or mm:ss. A timecode's frames are estimated, at PAL's rate."""
+    """Read a number, or the seconds of h:mm:ss or mm:ss. A timecode's frames are estimated, at PAL's rate."""
     if ":" in cell and (timecode := _TIMECODE.fullmatch(cell.strip())):
         return to_number(":".join(timecode.group(1, 2, 3))) + int(timecode[5]) / TIMECODE_RATES["pal"]
     return sum(float(part) * 60**power for power, part in enumerate(reversed(cell.replace(",", ".").split(":"))))
