@@ -1,11 +1,9 @@
 """Reading a folder of anyone's prediction files, and holding it against the truth."""
 
-import json
 import logging
 import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +15,7 @@ from mosformer.config.labels import PredictionFormat
 from mosformer.config.splits import SPLITS
 from mosformer.datasets.labels.names import bare_name, could_be_phase, match_names
 from mosformer.datasets.labels.reading import Labelled, parse_label_file, read_labelled
+from mosformer.datasets.labels.table import is_marked
 from mosformer.datasets.limits import QUIET_MISMATCH_SECONDS
 from mosformer.datasets.source_files import SourceFile
 from mosformer.errors import InputError, list_some
@@ -101,13 +100,9 @@ def read_prediction_folder(
 
 
 def says_offline(folder: Path) -> bool:
-    """Tell whether a file in the folder says that its model looked ahead, as the JSON of `predict --offline` does."""
-    for path in folder.glob("[!.]*.[jJ][sS][oO][nN]"):
-        with suppress(ValueError, RecursionError, OSError):  # reading the predictions names such faults
-            document = json.loads(path.read_bytes())
-            if isinstance(document, dict) and document.get("offline") is True:
-                return True
-    return False
+    """Tell whether a file in the folder says that its model looked ahead, as those of `predict --offline` do."""
+    paths = (path for path in folder.glob("[!.]*") if path.suffix.lower() in _SUFFIXES)
+    return any(is_marked(SourceFile(path), "offline") for path in paths)
 
 
 def _truth_files(folder: Path, dataset: Dataset) -> tuple[dict[str, SourceFile], dict[str, SourceFile]]:
@@ -136,6 +131,12 @@ def _require_videos(folder: Path, files: Mapping[str, SourceFile], videos: list[
 def _read_predictions(
     files: Mapping[str, SourceFile], truth: Mapping[str, Phases], dataset: Dataset, layout: PredictionFormat
 ) -> dict[str, Labelled]:
+    for file in dict.fromkeys(files.values()):
+        if is_marked(file, "reviewed"):
+            raise InputError(
+                f"{file}: holds a reviewer's phases, which would be scored as the model's. Predict it again "
+                "into a folder without corrections or, to score the reviewer, delete its mark `reviewed`"
+            )
     one_file_each = dataset.model_copy(update={"labels": dataset.labels.model_copy(update={"file": "{video}"})})
     predictions = read_labelled(files, one_file_each, predicted=layout)
     return reread_seconds(predictions, truth, one_file_each, layout)

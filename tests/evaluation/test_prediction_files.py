@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 
 from mosformer.formats.predictions import read_predictions
@@ -141,13 +142,14 @@ def test_each_folder_of_a_comparison_has_its_own_rate_and_column(tmp_path, run):
     assert "should be greater than 0" in run("compare", "--pred", "slow", "--pred-fps", 0)[2]
 
 
-def write_json(path, phases, is_offline, names=PHASES):
-    WRITERS[".json"](Prediction(path.stem, names, phases, np.ones(len(phases)), is_offline=is_offline), path)
+def write_as_predict(path, phases, names=PHASES, **marks):
+    WRITERS[path.suffix](Prediction(path.stem, names, phases, np.ones(len(phases)), **marks), path)
 
 
-def test_offline_predictions_are_marked_and_not_ranked(tmp_path, run):
-    write_json(tmp_path / "live/a.json", WRONG, is_offline=False)
-    write_json(tmp_path / "later/a.json", TRUTH, is_offline=True)
+@pytest.mark.parametrize("name", ["a.json", "a.csv"])
+def test_offline_predictions_are_marked_and_not_ranked(tmp_path, run, name):
+    write_as_predict(tmp_path / "live" / name, WRONG)
+    write_as_predict(tmp_path / "later" / name, TRUTH, is_offline=True)
     text = " ".join(run("compare", "--pred", "live", "later")[1].split())
     assert "Offline: it sees the whole operation" in text
     assert "live has an accuracy of 0.0%" in text
@@ -156,12 +158,34 @@ def test_offline_predictions_are_marked_and_not_ranked(tmp_path, run):
     assert "offline" in run("score", "--pred", "later")[1]
 
 
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("a.xlsx", lambda table, path: table.to_excel(path, index=False)),
+        ("a.json", lambda table, path: table.to_json(path, orient="records")),
+        ("a.csv", lambda table, path: table.replace({True: "WAHR"}).to_csv(path, sep=";", encoding="utf-16")),
+    ],
+)
+@pytest.mark.parametrize("is_offline", [True, False])
+def test_the_mark_survives_being_saved_by_another_program(tmp_path, run, name, save, is_offline):
+    table = pd.DataFrame({"second": range(400), "phase": np.take(PHASES, TRUTH), "Offline": is_offline})
+    save(table, tmp_path / "pred" / name)
+    status, output, _ = run("score", "--pred", "pred")
+    assert (status, "offline" in output) == (0, is_offline)
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.csv"])
+def test_a_reviewers_corrections_are_never_scored_as_the_model(tmp_path, score, name):
+    write_as_predict(tmp_path / "pred" / name, TRUTH, is_reviewed=True)
+    assert f"{name}: holds a reviewer's phases" in score()
+
+
 def test_the_workflow_reads_other_methods_in_the_same_way(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     easy.write_easy_dataset(tmp_path, of_features=True, use_variants="HMM")
     course = easy.course("f")
     write(tmp_path / "theirs/f.csv", "Frame,Phase,out", range(5 * len(course)), course.repeat(5), 2 - course.repeat(5))
-    write_json(tmp_path / "later/f.json", course, is_offline=True, names=easy.PHASES)
+    write_as_predict(tmp_path / "later/f.csv", course, is_offline=True, names=easy.PHASES)
     for column, expected in {"out": 2 - course, "Phase": course}.items():
         theirs = {"dataset": "easy", "predictions": "theirs", "fps": 5, "column": column}
         others = {"Theirs": theirs, "Later": {"dataset": "easy", "predictions": "later"}}

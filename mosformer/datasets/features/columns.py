@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from mosformer.config.dataset import Dataset, FeatureFormat
 from mosformer.config.labels import Role
 from mosformer.datasets.features.leaks import says_truth, withheld_columns
-from mosformer.datasets.labels.columns import MAX_TITLE_ROWS, below_title, headings_of
+from mosformer.datasets.labels.columns import below_title, headings_of
 from mosformer.datasets.labels.names import heading_role, heading_unit, heading_words
-from mosformer.datasets.labels.table import Grid, read_grids
+from mosformer.datasets.labels.table import MAX_TITLE_ROWS, Grid, read_grids
 from mosformer.datasets.labels.times import Counting, read_times
 from mosformer.datasets.source_files import SourceFile
 from mosformer.errors import InputError, list_some, suggest

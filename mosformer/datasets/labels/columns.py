@@ -22,14 +22,13 @@ from mosformer.datasets.labels.names import (
     rejoin_headings,
     stated_frame_rate,
 )
-from mosformer.datasets.labels.table import Grid
+from mosformer.datasets.labels.table import MAX_TITLE_ROWS, Grid
 from mosformer.datasets.labels.times import is_image_name, is_time, names_frame, to_number
 from mosformer.errors import InputError, suggest
 
 # The twin gives the phase once more: as a number beside its name, or the other way round.
 Detail = Literal["twin", "event", "fps", "offset", "observation", "media lengths"]
 
-MAX_TITLE_ROWS = 30
 EVENTS = {"start": "start", "begin": "start", "stop": "stop", "end": "stop", "point": "point"}
 _ESSENTIAL = ("video", "time", "start", "end", "phase", "event")  # the cells that no row may lack
 # Annotation tools use these headings. They count only where no heading says `phase` or `video` more plainly.

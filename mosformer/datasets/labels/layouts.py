@@ -16,7 +16,6 @@ import numpy as np
 from mosformer.config.dataset import Dataset
 from mosformer.config.labels import PredictionFormat
 from mosformer.datasets.labels.columns import (
-    MAX_TITLE_ROWS,
     Column,
     Columns,
     Table,
@@ -36,7 +35,7 @@ from mosformer.datasets.labels.names import (
     plain,
     whole_number,
 )
-from mosformer.datasets.labels.table import Grid, as_text
+from mosformer.datasets.labels.table import MAX_TITLE_ROWS, Grid, as_text
 from mosformer.datasets.labels.times import ROWS, is_image_name, is_time, names_frame, to_number
 from mosformer.datasets.source_files import SourceFile
 from mosformer.errors import InputError, list_some, suggest

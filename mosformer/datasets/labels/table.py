@@ -7,8 +7,10 @@ import posixpath
 import re
 import warnings
 import zipfile
+import zlib
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from itertools import islice
 from typing import Any, NamedTuple
@@ -23,6 +25,7 @@ from mosformer.datasets.labels.names import (
     heading_role,
     heading_words,
     names_frame_rate,
+    plain,
     stated_frame_rate,
 )
 from mosformer.datasets.limits import MAX_EMPTY_CELLS, MAX_LABEL_BYTES
@@ -30,6 +33,9 @@ from mosformer.datasets.source_files import SourceFile
 from mosformer.errors import InputError, list_some, suggest
 from mosformer.formats.files import decode_text
 
+MAX_TITLE_ROWS = 30
+_WORKBOOKS = (".xlsx", ".xlsm")
+_DAMAGE = (ValueError, RuntimeError, OSError, EOFError, zipfile.BadZipFile, zlib.error)
 _SAMPLED_LINES = 20  # of a text file, to find its delimiter
 _TOP_ROWS = 60  # of a sheet, to find its table's width
 _SPARE_COLUMNS = 20  # that are read beyond that width
@@ -85,7 +91,7 @@ def read_grids(
 ) -> Iterator[Grid]:
     """Yield the ways in which the file can be read, the likeliest first. `is_table` tells data sheets from notes."""
     content, name = file.read(), file.name.lower()
-    if name.endswith((".xlsx", ".xlsm")):
+    if name.endswith(_WORKBOOKS):
         sheets = {title: _make_grid(file, rows, "row") for title, rows in read_sheets(content, file, sheet).items()}
         titles = [title for title, grid in sheets.items() if is_table(grid)] or list(sheets)
         if predicted and titles:
@@ -106,6 +112,44 @@ def read_grids(
         for delimiter in [" ", *marks] if commas_are_decimal else [*marks, " "]:
             cleaned = [line.replace("\t", " ").strip() for line in lines] if delimiter == " " else lines
             yield _make_grid(file, _split(cleaned, delimiter, file), "line")._replace(delimiter=delimiter)
+
+
+def is_marked(file: SourceFile, mark: str) -> bool:
+    """Tell whether a file has a mark such as `offline`, which `predict` writes as a column or as a key of its JSON."""
+    name = file.name.lower()
+    with suppress(*_DAMAGE):  # reading its rows names the fault
+        content = file.read()
+        if not _may_hold_word(content, mark):
+            return False
+        if name.endswith(_WORKBOOKS):
+            grids = [_make_grid(file, rows, "row") for rows in read_sheets(content, file, None).values()]
+        elif name.endswith(".json"):
+            document = json.loads(decode_text(content, file))
+            if isinstance(document, dict) and mark in _details(document):
+                return _details(document)[mark] is True
+            grids = list(read_grids(file, None, bool))
+        else:
+            grids = list(islice(read_grids(file, None, bool), 1))
+        return any(_has_mark_column(grid, mark) for grid in grids)
+    return False
+
+
+def _may_hold_word(content: bytes, word: str) -> bool:
+    """Search the bytes, since the workflow asks this of whole folders each time that it plans."""
+    parts: Iterable[bytes] = [content.replace(b"\0", b"")]  # UTF-16 has a zero beside each letter
+    if zipfile.is_zipfile(io.BytesIO(content)):  # a workbook
+        archive = zipfile.ZipFile(io.BytesIO(content))
+        parts = (archive.open(entry).read(MAX_LABEL_BYTES) for entry in archive.namelist())
+    return any(word.encode() in part.lower() for part in parts)
+
+
+def _has_mark_column(grid: Grid, mark: str) -> bool:
+    """A spreadsheet translates `true`, so any one word counts that is not a plain no."""
+    for row, headings in enumerate(grid.rows[:MAX_TITLE_ROWS]):
+        for position in (at for at, heading in enumerate(headings) if plain(heading) == mark):
+            values = {plain(cells[position]) for cells in grid.rows[row + 1 :] if cells[position:]}
+            return len(values - {"", "false", "no", "0"}) == 1
+    return False
 
 
 def _make_grid(file: SourceFile, rows: Iterable[tuple[int, list[str]]], counted_in: str) -> Grid:
