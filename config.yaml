@@ -23,7 +23,6 @@ preset: demo
 #     source: my_operations
 #     phases: [Access, Dissection, Closure]
 #     video_file: "{video}.mp4"
-#     untagged_hd_colour: bt709 # recommended: as players show HD video that names no colour matrix (default: bt601)
 #     labels: {file: phases.xlsx}
 #     random_splits: {val: 0.15, test: 0.25}
 

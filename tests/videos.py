@@ -4,6 +4,7 @@ import subprocess
 
 import numpy as np
 
+from mosformer.config.dataset import FrameSettings
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.video.decoding import decode_video
 from mosformer.datasets.video.program import find_ffmpeg
@@ -12,6 +13,7 @@ from tests.support import encode
 BITS, STRIPE = 12, 8
 B_FRAMES = ("-c:v", "libx264", "-x264-params", "b-adapt=0:bframes=3")
 RED = (200, 50, 40)
+RED_AS_BT601 = (186, 34, 40)  # what becomes of it when BT.709 is taken for BT.601
 
 
 def ffmpeg(*arguments):
@@ -20,7 +22,7 @@ def ffmpeg(*arguments):
 
 
 def decoded(path, **options):
-    with decode_video(SourceFile(path), **options) as decoding:
+    with decode_video(SourceFile(path), FrameSettings(**options)) as decoding:
         return list(decoding.pictures)
 
 
@@ -76,3 +78,10 @@ def flat_colour(path, size, matrix, is_tagged=False):
     )
     ffmpeg("-f", "lavfi", "-i", picture, "-vf", conversion, "-preset", "ultrafast", path)
     return path
+
+
+def stereo_frames(count, axis=2):
+    """A blotchy scene, and beside or below it the same from a little to the side, and darker."""
+    blotches = np.random.default_rng(0).integers(256, size=(count, 12, 17, 3), dtype=np.uint8)
+    scene = blotches.repeat(4, axis=1).repeat(4, axis=2)
+    return np.concatenate([scene[:, :, :64], scene[:, :, 3:67] // 2], axis)

@@ -24,6 +24,7 @@ def extract(job: ExtractJob, store: Path) -> None:
         origin |= {"file": layout.file, "columns": layout.columns}
     else:
         extract_frames(file, store, job.frames, job.threads)
+        origin["colours"] = job.frames.colour_settings
     write_origin(source_record(store), origin)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mosformer.config.description import ModelDescription
 from mosformer.config.settings import phase_ids
+from mosformer.datasets.video.header import Colouring
 from mosformer.errors import InputError
 from mosformer.formats.model_header import is_safetensors
 from mosformer.formats.stores import FrameStore, open_frames
@@ -51,8 +52,11 @@ def _seconds(path: Path, model: ModelDescription) -> Iterable[Second]:
     store = open_frames(path)
     if not isinstance(store, FrameStore):
         raise InputError(f"{path}: holds features, but the model takes frames")
-    if store.settings != model.frames:
-        raise InputError(f"{path}: was extracted with {store.settings}, but the model needs {model.frames}")
+    in_models_colours = store.settings.model_copy(update=model.frames.colour_settings)
+    if in_models_colours != model.frames or Colouring.of_store(store).differs(store.settings, model.frames):
+        raise InputError(
+            f"{path}: was extracted with {store.settings}, but the model needs {model.frames}; give the video itself"
+        )
     return store[:]
 
 

@@ -1,14 +1,16 @@
+"""`mosformer extract` writes the frame store of one video."""
+
 from argparse import Namespace
 
 from mosformer.cli.configuration import find_dataset
 from mosformer.config.dataset import FrameSettings
-from mosformer.config.settings import frame_settings
 from mosformer.datasets.video.extraction import extract_frames, footage_at
 
 
 def main(arguments: Namespace) -> None:
-    settings = FrameSettings.parse({"size": arguments.size}, "--size")
+    settings = FrameSettings.parse({"size": arguments.size}, "--size").with_colours("players")
     if arguments.dataset:
-        settings = frame_settings(find_dataset(arguments.dataset, arguments.configfile), settings.size)
+        settings = find_dataset(arguments.dataset, arguments.configfile).new_frames(settings.size)
+    settings = settings.with_eye(arguments.eye)
     seconds = extract_frames(footage_at(arguments.video), arguments.output, settings)
     print(f"{arguments.output}: {seconds} frames of {settings.size}x{settings.size}")

@@ -30,6 +30,7 @@ def build_parser() -> ArgumentParser:
     extract.add_argument("video", metavar="VIDEO", type=Path, help="a video, or a folder with one image a second")
     extract.add_argument("-o", "--output", metavar="STORE", type=Path, required=True)
     extract.add_argument("--size", type=int, default=250, help="side of the stored frames (default: 250)")
+    _add_eye(extract)
     _add_dataset(extract, required=False)
 
     score = add_command("score", "Score a folder of predictions, one file a video.")
@@ -99,6 +100,11 @@ def _add_truth(command: ArgumentParser) -> None:
     command.add_argument("--protocol", choices=["pooled", "per-video"], help="default: the dataset's")
     command.add_argument("--partial", action="store_true", help="leave out videos, and ends of videos, not predicted")
     command.add_argument("--fps", type=float, help="frames a second in all folders: 1 if their `Frame` counts seconds")
+
+
+def _add_eye(command: ArgumentParser) -> None:
+    halves = ("left", "right", "top", "bottom", "both")
+    command.add_argument("--eye", choices=halves, help="the half to take of a stereo recording")
 
 
 def _add_dataset(command: ArgumentParser, required: bool) -> None:

@@ -20,6 +20,9 @@ config.dataset.Dataset:
   features: {}
   cut_margin: false
   frame_offset: 0.0
+  eye: null
+  colours: null
+  default_colours: players
   untagged_hd_colour: bt601
   extract_again: []
   steps: null
@@ -51,7 +54,9 @@ config.dataset.FrameSettings:
   size: 250
   cut_margin: false
   offset: 0.0
+  eye: null
   untagged_hd_colour: bt601
+  ignores_colour_tag: false
 
 config.dataset.Synthetic:
   seconds_per_phase: 20

@@ -24,6 +24,8 @@ Protocol = Literal["pooled", "per-video"]
 PROTOCOLS: tuple[Protocol, ...] = get_args(Protocol)
 Content = Literal["videos", "labels"]
 ColourMatrix = Literal["bt601", "bt709"]
+Colours = Literal["players", "bt601"]
+Eye = Literal["left", "right", "top", "bottom"]
 
 MAX_PHASES = 256
 ARRAY_SUFFIXES = (".npy", ".npz", ".pt", ".pth", ".safetensors")
@@ -43,7 +45,21 @@ class FrameSettings(Section):
     size: Count = 250
     cut_margin: bool = False
     offset: BelowOne = 0.0  # second s is the frame on screen at s + offset
-    untagged_hd_colour: ColourMatrix = "bt601"  # for HD video that names none; players take bt709
+    eye: Eye | None = None  # the half that is taken of a stereo recording
+    untagged_hd_colour: ColourMatrix = "bt601"  # for HD video that names no colour matrix
+    ignores_colour_tag: bool = False  # whether video that names one is decoded as BT.601 all the same
+
+    def with_colours(self, colours: Colours) -> Self:
+        matrix = "bt709" if colours == "players" else "bt601"
+        return self.model_copy(update={"untagged_hd_colour": matrix, "ignores_colour_tag": colours == "bt601"})
+
+    def with_eye(self, eye: Eye | Literal["both"] | None) -> Self:
+        """Return these settings with the value of `--eye`, if it was given."""
+        return self.model_copy(update={"eye": None if eye == "both" else eye or self.eye})
+
+    @property
+    def colour_settings(self) -> dict[str, Any]:
+        return self.model_dump(include={"untagged_hd_colour", "ignores_colour_tag"})
 
 
 class FeatureFormat(Section):
@@ -124,7 +140,10 @@ class Dataset(Section):
     features: FeatureFormat = FeatureFormat()
     cut_margin: bool = False
     frame_offset: BelowOne = 0.0
-    untagged_hd_colour: ColourMatrix = "bt601"
+    eye: Eye | None = None
+    colours: Colours | None = None  # those of its existing stores, or else `default_colours`
+    default_colours: Colours = "players"  # a published dataset has those of its makers' own extraction
+    untagged_hd_colour: ColourMatrix | None = None  # the older form of `colours`, after which folders are named
     extract_again: Annotated[list[str], OneOrMore] = []  # the videos whose stores from an earlier release are replaced
     labels: LabelFormat
     steps: Steps | None = None
@@ -226,9 +245,30 @@ class Dataset(Section):
     def without_incidentals(self) -> "Dataset":
         """This description without what has no bearing on frames, phases or splits."""
         incidental = {"title", "source", "downloads", "licence", "where_to_get", "protocol", "folds", "extract_again"}
-        values = self.model_dump(exclude={*incidental, "only_if_named", "steps", "corrections"})
+        values = self.model_dump(exclude={*incidental, "only_if_named", "steps", "corrections", "default_colours"})
         del values["features"]["shown_as"]
+        values["untagged_hd_colour"] = self.untagged_hd_colour or "bt601"
         return Dataset.parse(values, "dataset", stored=True)  # so that no default of theirs reaches a folder's name
+
+    def stated_frames(self, size: int) -> FrameSettings:
+        """Return the settings that folders are named after. They hold colours only if this description states some."""
+        frames = FrameSettings(
+            size=size,
+            cut_margin=self.cut_margin,
+            offset=self.frame_offset,
+            eye=self.eye,
+            untagged_hd_colour=self.untagged_hd_colour or "bt601",
+        )
+        return frames.with_colours(self.colours) if self.colours else frames
+
+    @property
+    def states_colours(self) -> bool:
+        return bool(self.colours or self.untagged_hd_colour)
+
+    def new_frames(self, size: int) -> FrameSettings:
+        """Return how its videos become frames, where it has no stores yet."""
+        stated = self.stated_frames(size)
+        return stated if self.states_colours else stated.with_colours(self.default_colours)
 
     def of_fold(self, fold: int) -> "Dataset":
         """This description without incidentals, with one fold's `splits` or `split_files` and no others."""

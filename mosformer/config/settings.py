@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from mosformer.config.dataset import Dataset, FrameSettings, Name, is_described_in_full
+from mosformer.config.dataset import Dataset, Name, is_described_in_full
 from mosformer.config.files import read_yaml
 from mosformer.config.model import ModelSettings, spell_out
 from mosformer.config.reports import (
@@ -215,18 +215,6 @@ class Settings(Section):
         if row.shown_on is None:
             return dataset in synthetic
         return dataset in ([name for name in synthetic if name in row.shown_on] or synthetic[:1])
-
-    def frames(self, dataset: str) -> FrameSettings:
-        return frame_settings(self.datasets[dataset], self.frame_size)
-
-
-def frame_settings(dataset: Dataset, size: int) -> FrameSettings:
-    return FrameSettings(
-        size=size,
-        cut_margin=dataset.cut_margin,
-        offset=dataset.frame_offset,
-        untagged_hd_colour=dataset.untagged_hd_colour,
-    )
 
 
 def phase_ids(names: Iterable[str], phases: Sequence[str], origin: str) -> list[int]:

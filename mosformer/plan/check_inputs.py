@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 
 from tqdm import tqdm
 
@@ -12,10 +13,12 @@ from mosformer.datasets.features.reading import FeatureLayout, find_misfits, rea
 from mosformer.datasets.labels.reading import describe_origin
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.video.decoding import open_video
-from mosformer.datasets.video.earlier_stores import Comparison, compare_with_footage
+from mosformer.datasets.video.earlier_stores import holds_same_frames
 from mosformer.datasets.video.extraction import require_no_thumbnails
+from mosformer.datasets.video.header import Colouring
 from mosformer.datasets.video.parts import describe_order, time_parts
 from mosformer.datasets.video.playback import measure_seconds
+from mosformer.datasets.video.stereo import LOOKS, advice_on_eye
 from mosformer.errors import InputError, describe, list_some, noting
 from mosformer.formats.phases import Phases
 from mosformer.formats.stores import open_frames
@@ -35,15 +38,12 @@ def check_videos(
         findings.facts.append(f"{data.name}: {len(dataset.videos)} synthetic videos, which the workflow makes")
         return dict.fromkeys(data.videos, len(dataset.phases) * dataset.synthetic.seconds_per_phase)
     lengths = {video: len(open_frames(data.store(video))) for video in dataset.videos if video not in data.pending}
-    untagged = _check_stores(data, list(lengths), findings)
+    _check_stores(data, list(lengths), findings)
     if not are_awaited:
         for video, file in _pending_files(data, findings):
             with noting(findings.problems):
-                lengths[video], is_untagged_hd = _measure(file, len(labels.get(video, ())))
-                if is_untagged_hd:
-                    untagged.append(video)
-    if untagged and dataset.untagged_hd_colour != "bt709":
-        findings.warnings.append(_colour_advice(data, untagged))
+                lengths[video] = _measure(file, len(labels.get(video, ())))
+    _check_colours(data, findings)
     for video, phases in labels.items():
         with noting(findings.problems):
             if lengths.get(video) and video not in dataset.reviewed:
@@ -67,52 +67,74 @@ def check_features(data: PlannedData, labels: Mapping[str, Phases], findings: Fi
     return layouts
 
 
-def _measure(footage: SourceFile, labelled_seconds: int) -> tuple[int, bool]:
-    """Its seconds, and whether it is untagged HD video. A stated length is believed only if the labels agree."""
+def _measure(footage: SourceFile, labelled_seconds: int) -> int:
+    """Return its seconds. A stated length is believed only if the labels agree."""
     if footage.parts:
-        parts = time_parts(footage)
-        return math.ceil(parts[-1].end), any(part.playback.stream.is_untagged_hd for part in parts)
+        return math.ceil(time_parts(footage)[-1].end)
     if footage.images:
         require_no_thumbnails(footage)
-        return len(footage.images), False
+        return len(footage.images)
     with open_video(footage) as (file, playback):
         seconds = playback.header.seconds
         if labelled_seconds and abs(seconds - labelled_seconds) > _LENGTH_SLACK_SECONDS:
             seconds = measure_seconds(file, playback)
-    return math.ceil(seconds), playback.stream.is_untagged_hd
+    return math.ceil(seconds)
 
 
-def _check_stores(data: PlannedData, videos: Iterable[str], findings: Findings) -> list[str]:
-    """Warns of the stores that their videos would no longer give. Returns those videos that are untagged HD."""
-    differing, untagged = [], []
+def _check_stores(data: PlannedData, videos: Iterable[str], findings: Findings) -> None:
+    """Warn of the stores that hold both eyes of a stereo recording, or that their videos would no longer give."""
+    differing = []
     for video in tqdm(videos, f"checking the stores of {data.name}", leave=False, disable=None, delay=2):
         store = open_frames(data.store(video))
-        comparison = Comparison(has_same_frames=True, is_untagged_hd=store.details.get("is_untagged_hd", False))
+        if advice := advice_on_eye(list(store[:: math.ceil(len(store) / LOOKS)]), eye=None):
+            findings.warnings.append(f"{data.name}: {video} {advice}")
         if has_earlier_decoding(store) and (footage := data.input_at_hand(video)):
             try:
-                comparison = compare_with_footage(store, footage)
+                if not holds_same_frames(store, footage):
+                    differing.append(video)
+                    findings.warnings.append(
+                        f"{store.path}: {footage} would now give other frames than this store holds"
+                    )
             except (InputError, OSError) as error:
                 findings.warnings.append(f"{store.path}: its source would now be refused: {describe(error)}")
-            if not comparison.has_same_frames:
-                differing.append(video)
-                findings.warnings.append(f"{store.path}: {footage} would now give other frames than this store holds")
-        if comparison.is_untagged_hd:
-            untagged.append(video)
     if differing:
         listed = json.dumps([*data.dataset.extract_again, *differing], ensure_ascii=False)
         findings.warnings.append(
             f"{data.name}: to replace those stores by what a player shows, set `extract_again: {listed}` under "
             f"`datasets.{data.name}` and run the workflow. That makes the runs that used them stale"
         )
-    return untagged
 
 
-def _colour_advice(data: PlannedData, videos: list[str]) -> str:
-    return (
-        f"{data.name}: HD videos that name no colour matrix ({list_some(videos, 5)}) are decoded as BT.601, but "
-        f"players show them as BT.709. For new work, set `untagged_hd_colour: bt709` under `datasets.{data.name}`. "
-        "Frames and runs are then made anew, and each model keeps the colours that it was trained on"
-    )
+def _check_colours(data: PlannedData, findings: Findings) -> None:
+    """Name the videos that keep other colours than a new project would give them."""
+    colours = data.dataset.default_colours
+    right = data.frames.with_colours(colours)
+    if data.dataset.colours or data.frames == right:
+        return
+    if videos := [
+        video for video in data.videos if any(each.differs(data.frames, right) for each in _colourings(data, video))
+    ]:
+        whose = "a player shows" if colours == "players" else "the dataset's makers extract"
+        findings.warnings.append(
+            f"{data.name}: the frames of {list_some(videos, 5)} keep the colours that this project began with, which "
+            f"are not those that {whose}. To change over, set `colours: {colours}` under `datasets.{data.name}`. "
+            "Frames and runs are then made anew beside the old ones, and each model keeps the colours of its training"
+        )
+
+
+def _colourings(data: PlannedData, video: str) -> Iterator[Colouring]:
+    """Yield that of each of the video's files. One in an archive is not copied out for this: its store is asked."""
+    footage = data.input_at_hand(video)
+    if footage and footage.images:
+        return
+    with suppress(InputError, OSError):  # A video that cannot be read has been reported.
+        if footage is None or footage.member:
+            details = open_frames(data.store(video)).details
+            yield Colouring._make(details.get(name, False) for name in Colouring._fields)
+            return
+        for file in footage.parts or [footage]:
+            with open_video(file) as (_, playback):
+                yield playback.stream.colouring
 
 
 def _pending_files(data: PlannedData, findings: Findings) -> Iterator[tuple[str, SourceFile]]:

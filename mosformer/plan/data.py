@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -26,7 +27,11 @@ class PlannedData:
     def __init__(self, name: str, settings: Settings, root: Path, ledger: Ledger) -> None:
         self.name, self.root, self.ledger = name, root, ledger
         self.dataset = dataset = settings.datasets[name]
-        self.frames = FrameSettings.parse({}, name, stored=True) if dataset.features_file else settings.frames(name)
+        self.stated_frames = (
+            FrameSettings.parse({}, name, stored=True)
+            if dataset.features_file
+            else dataset.stated_frames(settings.frame_size)
+        )
         self._keeps_outdated_stores = settings.stale == "accept"
         self.synthetic_id = None
         self.downloads: dict[Path, Download] = {}
@@ -49,7 +54,7 @@ class PlannedData:
             self.id = f"{name}-{fingerprint(dataset.without_incidentals().feature_format, dataset.features_file)}"
             self.folder = root / "features" / self.id
         else:
-            self.id = f"{name}-{fingerprint(self.frames, dataset.video_file, self.synthetic_id)}"
+            self.id = f"{name}-{fingerprint(self.stated_frames, dataset.video_file, self.synthetic_id)}"
             self.folder = root / "frames" / self.id
         if dataset.random_splits and not dataset.random_splits.videos:
             drawn = dataset.random_splits.model_copy(update={"videos": self._all_videos()})
@@ -68,6 +73,18 @@ class PlannedData:
     @cached_property
     def source(self) -> Source:
         return self.location.open()
+
+    @cached_property
+    def frames(self) -> FrameSettings:
+        """How its videos become frames. Stores keep the colours that they were made with, and those beside them too."""
+        if self.dataset.features_file or self.dataset.states_colours:
+            return self.stated_frames
+        for store in map(self.store, self.videos):
+            with suppress(InputError):  # It is not there, or its damage is reported with its digest.
+                return self.stated_frames.model_copy(update=open_frames(store).settings.colour_settings)
+            if (record := read_origin(source_record(store))) is not None:
+                return self.stated_frames.model_copy(update=record.get("colours", {}))
+        return self.dataset.new_frames(self.stated_frames.size)
 
     def _all_videos(self) -> list[str]:
         """Those with listed parts, and those in the source that hold none of these parts."""

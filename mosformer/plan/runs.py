@@ -38,7 +38,8 @@ class PlannedRun:
     @cached_property
     def id(self) -> str:
         # The fold's key stands for the features' format, and the earlier run's for its description.
-        model = self.training.model.model_copy(update={"features": None, "earlier": None})
+        named = {"frames": self.fold.data.stated_frames, "features": None, "earlier": None}
+        model = self.training.model.model_copy(update=named)
         recipe = [self.checkpoint, model] if self.checkpoint else [self.training.model_copy(update={"model": model})]
         key = fingerprint(
             self.fold.id, *recipe, *(part.id for part in (self.earlier, self.steps, *self.cross_fitted) if part)

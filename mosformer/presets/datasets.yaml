@@ -1,8 +1,10 @@
 # The datasets as their makers publish them. Every preset starts from these.
+# The makers extract frames with OpenCV, or with ffmpeg to JPEG. Both give BT.601, whatever a video's tag says.
 datasets:
   bernbypass70:
     title: BernBypass70
     licence: CC BY-NC-SA 4.0
+    default_colours: bt601
     downloads:
       - url: https://s3.unistra.fr/camma_public/datasets/MultiBypass140/multibypass01_corrected.zip
         holds: videos
@@ -98,6 +100,7 @@ datasets:
   cholec80:
     title: Cholec80
     licence: CC BY-NC-SA 4.0
+    default_colours: bt601
     downloads:
       - url: https://s3.unistra.fr/camma_public/datasets/cholec80/cholec80.zip
         size: 74916858781
@@ -122,6 +125,7 @@ datasets:
   autolaparo:
     title: AutoLaparo
     licence: CC BY-NC-SA 4.0
+    default_colours: bt601
     where_to_get: Ask for task 1 through the form at https://autolaparo.github.io.
     phases:
       - Preparation
@@ -146,6 +150,7 @@ datasets:
     title: StrasBypass70
     only_if_named: true
     licence: CC BY-NC-SA 4.0
+    default_colours: bt601
     downloads:
       - url: https://s3.unistra.fr/camma_public/datasets/MultiBypass140/multibypass03.zip
         holds: videos # as the makers list it, though users found none in it

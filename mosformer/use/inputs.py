@@ -184,7 +184,7 @@ def read_seconds(path: Path, model: ModelDescription) -> Iterable[Second]:
     if model.features:
         return _read_features(path, model.first_stage)
     if path == STANDARD_INPUT:
-        pictures = decode_standard_input(model.frames.offset, model.frames.untagged_hd_colour)
+        pictures = decode_standard_input(model.frames)
         return (prepare_frame(picture, model.frames) for picture in pictures)
     return read_frames(footage_at(path), model.frames)
 

@@ -11,6 +11,7 @@ from tests.support import encode, noise
 from tests.videos import (
     B_FRAMES,
     RED,
+    RED_AS_BT601,
     behind_another_stream,
     changing_form,
     decoded,
@@ -136,19 +137,22 @@ def test_the_default_stream_is_taken_unless_it_is_a_thumbnail(tmp_path, name, fr
 
 
 @pytest.mark.parametrize(
-    ("size", "matrix", "is_tagged", "setting", "expected"),
+    ("size", "matrix", "is_tagged", "dataset", "expected"),
     [
-        ("1280x720", "bt709", False, "bt709", RED),
-        ("1280x720", "bt709", False, "bt601", (186, 34, 40)),
-        ("1280x720", "bt709", True, "bt601", RED),
-        ("1280x720", "smpte170m", True, "bt709", RED),
-        ("720x576", "smpte170m", False, "bt709", RED),
+        ("1280x720", "bt709", False, "mine", RED),
+        ("1280x720", "bt709", False, None, RED),
+        ("1280x720", "bt709", True, "mine", RED),
+        ("1280x720", "smpte170m", True, "mine", RED),
+        ("720x576", "smpte170m", False, "mine", RED),
+        ("1280x720", "bt709", False, "cholec80", RED_AS_BT601),
+        ("64x48", "bt709", True, "autolaparo", RED_AS_BT601),
+        ("64x48", "bt709", True, "strasbypass70", RED),
     ],
 )
-def test_the_colour_setting_is_for_untagged_hd_video_alone(tmp_path, cli, size, matrix, is_tagged, setting, expected):
+def test_colours_follow_a_datasets_makers_or_else_players(tmp_path, cli, size, matrix, is_tagged, dataset, expected):
     path = flat_colour(tmp_path / "red.mp4", size, matrix, is_tagged)
-    (config := tmp_path / "config.yaml").write_text(f"datasets: {{autolaparo: {{untagged_hd_colour: {setting}}}}}")
-    assert cli("extract", path, "-o", tmp_path / "store", "--dataset", "autolaparo", "--configfile", config)[0] == 0
-    store = mosformer.open_frames(tmp_path / "store")
-    assert store[0][9, 9].tolist() == pytest.approx(expected, abs=3)
-    assert store.settings.untagged_hd_colour == setting
+    mine = "{phases: [a, b], labels: {file: x.csv}, splits: {train: a, test: b}}"
+    (config := tmp_path / "config.yaml").write_text(f"datasets: {{mine: {mine}, strasbypass70: {{colours: players}}}}")
+    options = ("--dataset", dataset, "--configfile", config) if dataset else ()
+    assert cli("extract", path, "-o", tmp_path / "store", *options)[0] == 0
+    assert mosformer.open_frames(tmp_path / "store")[0][9, 9].tolist() == pytest.approx(expected, abs=3)

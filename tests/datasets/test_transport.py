@@ -123,3 +123,10 @@ def test_only_a_store_that_gained_seconds_at_its_joins_is_replaced(tmp_path, mon
     assert ("op" in planned().pending) == is_split
     write_origin(source_record(data.store("op")), origin_to_record(recording, data.dataset))
     assert "op" not in planned().pending
+
+
+def test_extracting_a_cut_stream_warns(tmp_path, cli, caplog):
+    video = encode(tmp_path / "a.ts", noise(50))
+    video.write_bytes(video.read_bytes()[:-1000])
+    assert cli("extract", video, "-o", tmp_path / "store")[0] == 0
+    assert "a.ts: breaks off within a frame" in caplog.text

@@ -25,11 +25,13 @@ from tests.support import encode
 from tests.videos import (
     B_FRAMES,
     RED,
+    RED_AS_BT601,
     behind_another_stream,
     changing_form,
     ffmpeg,
     flat_colour,
     numbered_frames,
+    stereo_frames,
     with_gaps,
     with_sound,
 )
@@ -71,7 +73,7 @@ SETTINGS = FrameSettings(size=12, offset=0.5)
 def test_each_kind_of_misread_video_is_found(tmp_path, kind):
     video = MISREAD[kind](tmp_path)
     store = store_as_released(video, tmp_path / "store", SETTINGS)
-    assert not earlier_stores.compare_with_footage(store, SourceFile(video)).has_same_frames
+    assert not earlier_stores.holds_same_frames(store, SourceFile(video))
 
 
 @pytest.mark.parametrize("kind", READ_RIGHTLY)
@@ -81,7 +83,7 @@ def test_an_ordinary_video_is_not_decoded_in_full_and_is_read_only_once(tmp_path
     assert np.array_equal(store[:], list(earlier_stores.read_frames(SourceFile(video), SETTINGS)))
     for function in ("read_frames", "open_video"):
         monkeypatch.delattr(earlier_stores, function)
-        assert earlier_stores.compare_with_footage(store, SourceFile(video)).has_same_frames
+        assert earlier_stores.holds_same_frames(store, SourceFile(video))
 
 
 def configure(**toy):
@@ -136,25 +138,49 @@ def test_a_store_of_images_stays_when_their_video_comes_to_light(project, cli):
     assert planned_data().pending == ["b"]
 
 
-def test_the_players_colours_are_recommended_before_and_after_extraction(project, cli):
+def untagged_hd_video():
+    ffmpeg("-stream_loop", "18", "-i", flat_colour("red.mp4", "1280x720", "bt709"), "-c", "copy", "operations/d.mp4")
+
+
+def test_a_project_keeps_its_colours_and_names_until_the_advice_is_followed(project, cli):
     configure()
-    advice = "name no colour matrix (d) are decoded as BT.601"
-    assert "untagged_hd_colour" not in cli("check")[1]
-    ffmpeg("-stream_loop", "18", "-i", flat_colour("red.mp4", "1280x720", "bt709"), "-c", "copy", "operations/d.mp4")
-    assert advice in cli("check")[1]
+    folder = planned_data().folder
+    assert "colours" not in cli("check")[1]
+    untagged_hd_video()
     run_pending_jobs()
-    Path("operations/d.mp4").unlink()
-    assert advice in cli("check")[1]
+    assert mosformer.open_frames(folder / "d.frames")[0][6, 6].tolist() == pytest.approx(RED_AS_BT601, abs=3)
+    advice = re.search(r"the frames of d keep the colours .* set `(.*?)`", cli("check")[1])[1]
+    shutil.rmtree(folder)
+    assert planned_data().frames.untagged_hd_colour == "bt601"
+
+    configure(**yaml.safe_load(advice))
+    assert (planned_data().frames.untagged_hd_colour, planned_data().folder == folder) == ("bt709", False)
+    assert "colours" not in cli("check")[1]
 
 
-def test_the_players_colours_reach_the_model(project, cli):
-    configure(untagged_hd_colour="bt709")
-    ffmpeg("-stream_loop", "18", "-i", flat_colour("red.mp4", "1280x720", "bt709"), "-c", "copy", "operations/d.mp4")
-    assert "untagged_hd_colour" not in cli("check")[1]
+def test_a_new_project_gets_the_players_colours_and_they_reach_the_model(project, cli):
+    configure()
+    names = list(plan_here(use_variants="M").runs)
+    shutil.rmtree("results")
+    untagged_hd_video()
+    assert "colours" not in cli("check")[1]
     plan = run_pending_jobs(use_variants="M")
+    assert list(plan.runs) == names
     assert mosformer.open_frames(planned_data().store("d"))[0][6, 6].tolist() == pytest.approx(RED, abs=3)
     (run,) = plan.runs_in(plan.comparison())
     assert mosformer.load(run.folder.model).description.frames.untagged_hd_colour == "bt709"
+    shutil.rmtree(planned_data().folder)
+    assert planned_data().frames.untagged_hd_colour == "bt709"
+
+
+def test_a_store_with_both_eyes_is_named(project, cli):
+    configure()
+    store = mosformer.open_frames(released("frames/*/a.frames"))
+    assert "stereo" not in cli("check")[1]
+    write_store(
+        store.path, stereo_frames(len(store)), store.settings, extent=store.details["extent"], results_version=1
+    )
+    assert "toy: a looks like a stereo recording" in cli("check")[1]
 
 
 def test_a_wrong_duration_is_not_held_against_the_labels(project, cli):

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from mosformer.config.dataset import FrameSettings
+from mosformer.datasets.video.stereo import take_eye
 from mosformer.formats.stores import Pixels
 
 cv2.setNumThreads(0)  # the pictures are small, and its idle threads spin on the cores that ffmpeg needs
@@ -30,6 +31,7 @@ def cut_margin(frame: Pixels) -> Pixels:
 
 
 def prepare_frame(frame: Pixels, settings: FrameSettings) -> Pixels:
+    frame = take_eye(frame, settings.eye)
     return _resize(cut_margin(frame) if settings.cut_margin else frame, settings.size, settings.size)
 
 

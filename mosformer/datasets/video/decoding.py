@@ -10,16 +10,17 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from mosformer.config.dataset import ColourMatrix
+from mosformer.config.dataset import FrameSettings
 from mosformer.datasets.limits import MAX_SECONDS
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.video.faults import Outcome, check_outcome
 from mosformer.datasets.video.filters import decoding_command
-from mosformer.datasets.video.header import Header
+from mosformer.datasets.video.header import Colouring, Header
 from mosformer.datasets.video.live import LIVE_OPTIONS, read_beginning, replay
 from mosformer.datasets.video.playback import Playback, measure_seconds, plan_playback
 from mosformer.datasets.video.program import VideoFile
 from mosformer.datasets.video.stated_size import lacks_bytes
+from mosformer.datasets.video.stereo import watch_for_stereo
 from mosformer.errors import InputError
 from mosformer.formats.stores import Pixels
 
@@ -43,31 +44,29 @@ def open_video(video: SourceFile) -> Iterator[tuple[VideoFile, Playback]]:
 
 class Decoding(NamedTuple):
     pictures: Iterator[Pixels]  # damage is raised after the last
-    is_untagged_hd: bool
+    colouring: Colouring
     about_seconds: float  # or 0, if there is no telling
 
 
 @contextmanager
-def decode_video(
-    video: SourceFile, offset: float = 0.0, untagged_hd_colour: ColourMatrix = "bt601", threads: int = 0
-) -> Iterator[Decoding]:
+def decode_video(video: SourceFile, settings: FrameSettings, threads: int = 0) -> Iterator[Decoding]:
     """For each second s, the frame on screen at s + offset."""
     with _on_disk(video) as file, ExitStack() as running:
         source = ["-threads", str(threads), "-i", file.url]
         # Most videos are ordinary, and so need only one start of ffmpeg.
-        ordinary = decoding_command(source, Playback(), offset, untagged_hd_colour)
+        ordinary = decoding_command(source, Playback(), settings)
         decoder = running.enter_context(_start(ordinary, file.descriptors))
         playback = plan_playback(file, video, decoder.opening_messages())
         if playback.header.seconds > MAX_SECONDS and measure_seconds(file, playback) > MAX_SECONDS:
             raise too_long(video)
-        if (command := decoding_command(source, playback, offset, untagged_hd_colour)) != ordinary:
+        if (command := decoding_command(source, playback, settings)) != ordinary:
             running.close()
             decoder = running.enter_context(_start(command, file.descriptors))
         pictures = decoder.frames(video, playback.header, lacks_bytes(file.path, playback.header.container))
-        yield Decoding(pictures, playback.stream.is_untagged_hd, playback.header.seconds)
+        yield Decoding(pictures, playback.stream.colouring, playback.header.seconds)
 
 
-def decode_standard_input(offset: float, untagged_hd_colour: ColourMatrix) -> Iterator[Pixels]:
+def decode_standard_input(settings: FrameSettings) -> Iterator[Pixels]:
     """The same from a live stream."""
     origin, beginning = "standard input", read_beginning()
     with tempfile.NamedTemporaryFile() as copy:
@@ -76,9 +75,9 @@ def decode_standard_input(offset: float, untagged_hd_colour: ColourMatrix) -> It
         file = VideoFile(copy.name)
         playback = plan_playback(file, origin, file.run().messages)
     playback = playback._replace(longest_gap=MAX_SECONDS)  # its beginning tells nothing of its length
-    command = decoding_command([*LIVE_OPTIONS, "-threads", "1", "-i", "pipe:"], playback, offset, untagged_hd_colour)
+    command = decoding_command([*LIVE_OPTIONS, "-threads", "1", "-i", "pipe:"], playback, settings)
     with replay(beginning) as stream, _start(command, stdin=stream) as decoder:
-        yield from decoder.frames(origin, playback.header, lacks_bytes=False)
+        yield from watch_for_stereo(decoder.frames(origin, playback.header, lacks_bytes=False), settings.eye, origin)
 
 
 class _Decoder(NamedTuple):

@@ -8,7 +8,6 @@ frames.
 from contextlib import suppress
 from itertools import zip_longest
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -28,34 +27,27 @@ _CODECS_THAT_RESIZE_BETWEEN_KEY_FRAMES = ("vp9", "av1", "vvc")
 _LENGTH_SLACK_SECONDS = 2  # a gap that was closed had lasted over 10
 
 
-class Comparison(NamedTuple):
-    has_same_frames: bool
-    is_untagged_hd: bool
-
-
-def compare_with_footage(store: Store, footage: SourceFile) -> Comparison:
+def holds_same_frames(store: Store, footage: SourceFile) -> bool:
     """A store that is right is remembered in a record beside it, since finding out means reading the whole video."""
     path = Path(f"{store.path}.compared.json")
     compared = {"sha256": store.sha256, "decoding_version": DECODING_VERSION}
     with suppress(InputError, OSError, KeyError):  # without a record that can be read, it is compared again
-        record = COMPARISON_RECORD.read_json(path)
-        if record["compared"] == compared:
-            return Comparison(True, record["is_untagged_hd"])
-    comparison = _compare(store, footage)
-    if comparison.has_same_frames:
+        if COMPARISON_RECORD.read_json(path)["compared"] == compared:
+            return True
+    if is_same := _compare(store, footage):
         with suppress(OSError):  # the results may be someone else's
-            COMPARISON_RECORD.write_json(path, compared=compared, is_untagged_hd=comparison.is_untagged_hd)
-    return comparison
+            COMPARISON_RECORD.write_json(path, compared=compared)
+    return is_same
 
 
-def _compare(store: Store, footage: SourceFile) -> Comparison:
+def _compare(store: Store, footage: SourceFile) -> bool:
     if footage.images:
         require_no_thumbnails(footage)
-        return Comparison(has_same_frames=True, is_untagged_hd=False)
+        return True
     with open_video(footage) as (file, playback):
         # Another extent means other footage: images, where the letter case of its extension hid the video.
         may_differ = store.details.get("extent") != footage.extent or _may_differ(file, playback, len(store))
-    return Comparison(not may_differ or _has_same_frames(store, footage), playback.stream.is_untagged_hd)
+    return not may_differ or _has_same_frames(store, footage)
 
 
 def _may_differ(file: VideoFile, playback: Playback, stored_seconds: int) -> bool:

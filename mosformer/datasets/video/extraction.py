@@ -1,5 +1,6 @@
 """Reading footage of any kind, and writing its frame store."""
 
+import logging
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -12,13 +13,18 @@ from mosformer.datasets.file_names import is_image, is_video
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.video.cropping import prepare_frame
 from mosformer.datasets.video.decoding import Decoding, decode_video, open_video
+from mosformer.datasets.video.header import Colouring
 from mosformer.datasets.video.image_folders import decode_images
-from mosformer.datasets.video.parts import TimedPart, decode_parts, time_parts
+from mosformer.datasets.video.parts import TimedPart, colouring_of, decode_parts, time_parts
 from mosformer.datasets.video.playback import measure_seconds
+from mosformer.datasets.video.stereo import watch_for_stereo
+from mosformer.datasets.video.transport import cut_parts
 from mosformer.errors import InputError, list_some
 from mosformer.formats.files import require_file
 from mosformer.formats.stores import Pixels, write_store
 from mosformer.versions import DECODING_VERSION, FRAMES_VERSION
+
+log = logging.getLogger(__name__)
 
 # Images that were taken from a video beside them may lack a few of its seconds. Thumbnails lack most.
 _LEAST_SHARE_OF_SECONDS = 0.9
@@ -65,6 +71,8 @@ def extract_frames(footage: SourceFile, store: Path, settings: FrameSettings, th
         raise InputError(f"{store}: is the video itself; name another file for the frames")
     if not footage.images and not footage.parts:
         require_file(footage.path)
+    for file in cut_parts(footage):
+        log.warning("%s: breaks off within a frame, so the end of its recording may be missing", file)
     with _decode(footage, settings, threads) as decoding:
         return write_store(
             store,
@@ -73,7 +81,7 @@ def extract_frames(footage: SourceFile, store: Path, settings: FrameSettings, th
             extent=footage.extent,
             results_version=FRAMES_VERSION,
             decoding_version=DECODING_VERSION,
-            is_untagged_hd=decoding.is_untagged_hd,
+            **decoding.colouring._asdict(),
         )
 
 
@@ -82,15 +90,14 @@ def _decode(
 ) -> AbstractContextManager[Decoding]:
     if footage.parts:
         parts = parts or time_parts(footage)
-        is_untagged_hd = any(part.playback.stream.is_untagged_hd for part in parts)
-        return nullcontext(Decoding(decode_parts(parts, settings, threads), is_untagged_hd, parts[-1].end))
+        return nullcontext(Decoding(decode_parts(parts, settings, threads), colouring_of(parts), parts[-1].end))
     if not footage.images:
-        return decode_video(footage, settings.offset, settings.untagged_hd_colour, threads)
+        return decode_video(footage, settings, threads)
     require_no_thumbnails(footage)
-    return nullcontext(Decoding(decode_images(footage), is_untagged_hd=False, about_seconds=len(footage.images)))
+    return nullcontext(Decoding(decode_images(footage), Colouring(), about_seconds=len(footage.images)))
 
 
 def _prepared(decoding: Decoding, title: str, settings: FrameSettings) -> Iterator[Pixels]:
     total = math.ceil(decoding.about_seconds) or None
     with tqdm(decoding.pictures, desc=title, total=total, unit=" s", leave=False, disable=None, delay=2) as progress:
-        yield from (prepare_frame(picture, settings) for picture in progress)
+        yield from (prepare_frame(picture, settings) for picture in watch_for_stereo(progress, settings.eye, title))

@@ -2,7 +2,7 @@
 
 import re
 
-from mosformer.config.dataset import ColourMatrix
+from mosformer.config.dataset import FrameSettings
 from mosformer.datasets.video.playback import LATE_START_SECONDS, Playback
 from mosformer.datasets.video.program import ffmpeg_command
 
@@ -14,9 +14,7 @@ _AS_PICTURES = "-f image2pipe -vcodec ppm -pix_fmt rgb24 -threads 1 -flush_packe
 _UNEVEN_CHROMA = re.compile("422|440|411")
 
 
-def decoding_command(
-    source: list[str], playback: Playback, offset: float, untagged_hd_colour: ColourMatrix
-) -> list[str]:
+def decoding_command(source: list[str], playback: Playback, settings: FrameSettings) -> list[str]:
     options = playback.clock_options.split()
     if playback.turns is not None:
         # Rebuilt at a change of resolution, the filters would lose their clock. `scale` keeps to the first size
@@ -24,7 +22,7 @@ def decoding_command(
         options += ["-reinit_filter", "0"]
     if playback.turns:
         options.append("-noautorotate")
-    filters = [*_timing_filters(playback, offset), *_picture_filters(playback, untagged_hd_colour)]
+    filters = [*_timing_filters(playback, settings.offset), *_picture_filters(playback, settings)]
     graph = f"[{playback.stream.specifier}]{','.join(filters)}"
     return ffmpeg_command(*options, *source, "-filter_complex", graph, *_AS_PICTURES.split())
 
@@ -43,12 +41,15 @@ def clock_filters(playback: Playback, offset: float = 0.0) -> list[str]:
     return ["settb=AVTB", f"setpts='{clock}-{shift}'"]
 
 
-def _picture_filters(playback: Playback, untagged_hd_colour: ColourMatrix) -> list[str]:
+def _picture_filters(playback: Playback, settings: FrameSettings) -> list[str]:
     """In the order that ffmpeg would choose itself, since any other rounds the colours differently."""
-    is_bt709 = playback.stream.is_untagged_hd and untagged_hd_colour == "bt709"
-    to_rgb = "scale=in_color_matrix=bt709" if is_bt709 else "scale"
+    to_rgb = "scale"
+    if settings.ignores_colour_tag:
+        to_rgb = "scale=in_color_matrix=bt601"
+    elif playback.stream.colouring.is_untagged_hd and settings.untagged_hd_colour == "bt709":
+        to_rgb = "scale=in_color_matrix=bt709"
     if playback.turns is None:
-        return [to_rgb] if is_bt709 else []
+        return [] if to_rgb == "scale" else [to_rgb]
     if not playback.turns:
         return [to_rgb]
     if playback.turns[0].startswith(("transpose", "rotate")) and _UNEVEN_CHROMA.search(playback.stream.pixel_format):

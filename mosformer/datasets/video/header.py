@@ -3,6 +3,9 @@
 import re
 from typing import NamedTuple
 
+from mosformer.config.dataset import FrameSettings
+from mosformer.formats.stores import Store
+
 # The indentation matters: metadata, which may say anything, is indented further.
 _CONTAINER = re.compile(r"^\[info\] Input #0, ([^, ]+)", re.MULTILINE)
 _DURATION = re.compile(r"^\[info\]   Duration: (?:(\d+):(\d+):([\d.]+)|N/A)(?:, start: (-?[\d.]+))?", re.MULTILINE)
@@ -11,10 +14,28 @@ _PIXEL_FORMAT = re.compile(r", (\w+)")
 _FRAME_RATE = re.compile(r", ([\d.]+) (?:fps|tbr)")
 _SIZE = re.compile(r", (\d+)x(\d+)")
 # As in "yuv420p(tv, bt709, progressive)" or "yuv420p(pc, bt470bg/unknown/unknown)", where the matrix comes first.
-_MATRIX = re.compile(r", \w+\((?:[^()]*, )?(?:bt\d|smpte|fcc|ycgco|gbr|chroma-|ictcp|ipt)")
+_MATRIX = re.compile(r", \w+\((?:[^()]*, )?(bt\d\w*|smpte\w*|fcc|ycgco|gbr|chroma-|ictcp|ipt)")
 _WITHOUT_MATRIX = re.compile(r"[a0x]?(?:rgb|bgr)|gbr|pal8|gray")
 # These state no length: ffmpeg measures it from their first and last timestamps, and closes the jumps in between.
 _BROADCAST_CONTAINERS = ("mpegts", "mpeg", "ogg", "dhav")
+
+
+class Colouring(NamedTuple):
+    """What makes a video's colours depend on how it is decoded. With neither, it is BT.601 to everyone."""
+
+    is_untagged_hd: bool = False  # which players take for BT.709
+    has_other_tag: bool = False  # than BT.601
+
+    @classmethod
+    def of_store(cls, store: Store) -> "Colouring":
+        """What a store does not say of its video may be so."""
+        return cls._make(store.details.get(name, True) for name in cls._fields)
+
+    def differs(self, one: FrameSettings, other: FrameSettings) -> bool:
+        """Return whether the video gets other colours with one of these settings than with the other."""
+        if self.is_untagged_hd and one.untagged_hd_colour != other.untagged_hd_colour:
+            return True
+        return self.has_other_tag and one.ignores_colour_tag != other.ignores_colour_tag
 
 
 class Stream(NamedTuple):
@@ -27,17 +48,12 @@ class Stream(NamedTuple):
     width: int = 0  # 0 if ffmpeg did not read as far as its first picture
     height: int = 0
     is_default: bool = False
-    is_tagged: bool = False  # whether it says how its colours become RGB
+    colouring: Colouring = Colouring()
     is_turned: bool = False  # whether it is to be shown rotated or mirrored
 
     @property
     def specifier(self) -> str:
         return f"0:V:{self.number}"  # capital V passes over cover pictures
-
-    @property
-    def is_untagged_hd(self) -> bool:
-        """Players take such video for BT.709. The bounds are mpv's."""
-        return not self.is_tagged and (self.width >= 1280 or self.height > 576)
 
 
 class Header(NamedTuple):
@@ -77,6 +93,8 @@ def parse_header(messages: str) -> Header:
 def _parse_stream(number: int, summary: str, details: str) -> Stream:
     size, rate, pixels = _SIZE.search(summary), _FRAME_RATE.search(summary), _PIXEL_FORMAT.search(summary)
     pixel_format = pixels[1] if pixels else ""
+    matrix, is_yuv = _MATRIX.search(summary), not _WITHOUT_MATRIX.match(pixel_format)
+    is_hd = bool(size and (int(size[1]) >= 1280 or int(size[2]) > 576))  # The bounds are mpv's.
     return Stream(
         number=number,
         codec=re.split(r"\W", summary)[0],
@@ -85,6 +103,9 @@ def _parse_stream(number: int, summary: str, details: str) -> Stream:
         width=int(size[1]) if size else 0,
         height=int(size[2]) if size else 0,
         is_default="(default)" in summary,
-        is_tagged=bool(_MATRIX.search(summary) or _WITHOUT_MATRIX.match(pixel_format)),
+        colouring=Colouring(
+            is_untagged_hd=is_yuv and is_hd and not matrix,
+            has_other_tag=is_yuv and bool(matrix and matrix[1] not in ("bt470bg", "smpte170m")),
+        ),
         is_turned=bool(re.search(r"display ?matrix: rotation", details, re.IGNORECASE)),
     )

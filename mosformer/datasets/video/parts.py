@@ -12,6 +12,7 @@ from mosformer.datasets.limits import MAX_SECONDS
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.video.decoding import decode_video, open_video, too_long
 from mosformer.datasets.video.filters import ROUNDING_SLACK_SECONDS
+from mosformer.datasets.video.header import Colouring
 from mosformer.datasets.video.playback import Playback, measure_shown_seconds
 from mosformer.datasets.video.program import VideoFile
 from mosformer.datasets.video.transport import group_by_stream, times_of_joins
@@ -87,12 +88,16 @@ def decode_parts(parts: Sequence[TimedPart], settings: FrameSettings, threads: i
         if first == stop:
             continue
         offset, left = first + settings.offset - part.start, stop - first
-        with decode_video(part.file, offset, settings.untagged_hd_colour, threads) as decoding:
+        with decode_video(part.file, settings.model_copy(update={"offset": offset}), threads) as decoding:
             for picture in decoding.pictures:  # to its end, where any damage is raised
                 if left:
                     left -= 1
                     yield picture
         yield from [picture] * left  # its last frame stays on screen until the next part begins
+
+
+def colouring_of(parts: Sequence[TimedPart]) -> Colouring:
+    return Colouring._make(map(any, zip(*(part.playback.stream.colouring for part in parts), strict=True)))
 
 
 def describe_order(footage: SourceFile) -> str:

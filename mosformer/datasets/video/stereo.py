@@ -1,0 +1,90 @@
+"""Stereo recordings, which show the picture of each eye in one half of the frame."""
+
+import logging
+import statistics
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from mosformer.config.dataset import Eye
+from mosformer.formats.stores import Pixels
+
+log = logging.getLogger(__name__)
+
+LOOKS = 5  # at a video's pictures, before it is judged
+_SECONDS_BETWEEN_LOOKS = 20
+_HEIGHT, _WIDTH = 64, 160  # at which the halves are compared
+_LARGEST_DISPARITY, _BORDER_ROWS = 0.1, 4  # the first as a share of an eye's width
+_LEAST_DETAIL = 1.0  # in grey levels
+_LEAST_LIKENESS = 0.35  # real operations in mono stay below 0.2
+# Where the second eye's picture begins, by the first eye.
+_SECOND_EYE: dict[Eye, tuple[int, int]] = {"left": (0, _WIDTH // 2), "top": (_HEIGHT // 2, 0)}
+
+
+def take_eye(picture: Pixels, eye: Eye | None) -> Pixels:
+    height, width = picture.shape[:2]
+    halves = {
+        "left": np.s_[:, : (width + 1) // 2],
+        "right": np.s_[:, width // 2 :],
+        "top": np.s_[: (height + 1) // 2],
+        "bottom": np.s_[height // 2 :],
+    }
+    return picture[halves[eye]] if eye else picture
+
+
+def watch_for_stereo(pictures: Iterable[Pixels], eye: Eye | None, origin: object) -> Iterator[Pixels]:
+    """Pass a video's pictures on, with a warning if `eye` does not suit them."""
+    remaining, looks = iter(pictures), []
+    for picture in remaining:
+        looks += [picture] if _detail(picture).std() >= _LEAST_DETAIL else []
+        yield picture
+        if len(looks) == LOOKS:
+            break
+        yield from islice(remaining, _SECONDS_BETWEEN_LOOKS - 1)
+    if looks and (advice := advice_on_eye(looks, eye)):
+        log.warning("%s: %s", origin, advice)
+    yield from remaining
+
+
+def advice_on_eye(pictures: Sequence[Pixels], eye: Eye | None) -> str:
+    """Return what is wrong with taking `eye` from these pictures of one video, if anything."""
+    details = list(map(_detail, pictures))
+    likeness = {first: statistics.median(_likeness(each, *at) for each in details) for first, at in _SECOND_EYE.items()}
+    first = max(likeness, key=likeness.__getitem__)
+    is_stereo = likeness[first] > _LEAST_LIKENESS
+    if is_stereo and eye not in (("left", "right") if first == "left" else ("top", "bottom")):
+        return (
+            f"looks like a stereo recording, with the same scene in both halves. To take one of them, set "
+            f"`eye: {first}` for its dataset, or pass `--eye {first}` to `predict` or `extract`"
+        )
+    if eye and not is_stereo:
+        return f"does not look like a stereo recording, but only its {eye} half is used. `--eye both` takes all of it"
+    return ""
+
+
+def _detail(picture: Pixels) -> NDArray[np.float32]:
+    """Return the differences from row to row, which a shift to the side changes least."""
+    grey = cv2.cvtColor(cv2.resize(picture, (_WIDTH, _HEIGHT), interpolation=cv2.INTER_AREA), cv2.COLOR_RGB2GRAY)
+    smooth = np.asarray(cv2.blur(grey.astype(np.float32), (3, 1)), np.float32)
+    return np.diff(smooth, axis=0, prepend=smooth[:1])
+
+
+def _likeness(detail: NDArray[np.float32], row: int, column: int) -> float:
+    """Return how much better the first half matches the one at this place than the one halfway there.
+
+    Bars and stripes match both, and so do not count.
+    """
+    height, width = _HEIGHT - row, _WIDTH - column
+    shift = round(_LARGEST_DISPARITY * width)
+    first = detail[_BORDER_ROWS : height - _BORDER_ROWS, shift : width - shift]
+    if first.std() < _LEAST_DETAIL:
+        return 0.0
+
+    def match(top: int, left: int) -> float:
+        area = detail[top + _BORDER_ROWS - 1 : top + height - _BORDER_ROWS + 1, left : left + width]
+        return float(cv2.matchTemplate(area, first, cv2.TM_CCOEFF_NORMED).max())
+
+    return match(row, column) - match(row // 2, column // 2)
