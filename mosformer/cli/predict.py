@@ -1,5 +1,6 @@
 import json
 from argparse import Namespace
+from itertools import chain
 
 from mosformer.errors import InputError
 from mosformer.formats.corrections import read_corrections
@@ -28,7 +29,7 @@ def main(arguments: Namespace) -> None:
     places = ([arguments.corrections], []) if arguments.corrections else destinations.places_for_corrections()
     corrections = read_corrections(*places)
     if key:
-        destinations.clear_of_names([operation.name for operation in operations])
+        destinations.clear_of_names([operation.name for operation in operations], chain(*corrections.values()))
         operations = with_study_ids(operations, key)
     destinations.protect(operations, [arguments.model, key] if key else [arguments.model])
     checksum, card = model_checksum(arguments.model), read_card(arguments.model)

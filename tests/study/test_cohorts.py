@@ -161,8 +161,9 @@ def test_ids_stay_through_a_move_but_a_name_that_recurs_gets_another(predict, ca
     film("first/a;b=c#d.mp4", [(0, 1)])
     film("second/a;b=c#d.mp4", [(1, 1)])
     predict("first", "-o", "study.csv")
+    correct("corrections/May/done.json", "a;b=c#d", "first/a;b=c#d.mp4", [1])
     first = id_in("first")
-    assert "study/a;b=c#d.csv: still named after recordings" in caplog.text
+    assert "corrections/May/done.json, study/a;b=c#d.csv: still named after recordings" in caplog.text
     assert id_in(Path("first").rename("moved")) == first != id_in("second")
 
 

@@ -63,12 +63,21 @@ def test_a_folder_of_patients_is_never_one_operation(predict):
     assert sheet().index.tolist() == ["Abel", "Berg", "Costa"]
 
 
-def test_a_joined_operation_whose_phases_start_over_or_that_lacks_a_part_is_flagged(predict):
+def test_a_joined_operation_whose_phases_start_over_or_that_lacks_a_part_is_flagged(predict, caplog):
     film("case/VID001.mp4", [(0, 2), (1, 1)])
     film("case/VID002.mp4", [(1, 1), (2, 2)])
     film("case/VID004.mp4", [(0, 1), (1, 2), (2, 1)])
     predict("case", "--join", "-o", "study.xlsx")
     assert sheet().Flags["case"].startswith("a part may be missing; phases start over in VID004.mp4; unusual order")
+    assert caplog.messages == ["case: a part may be missing; phases start over in VID004.mp4"]
+
+
+def test_parts_that_lie_loose_in_a_cohort_are_flagged(predict):
+    for seconds, name in enumerate(["Abel part 1", "Abel part 2", "Berg part 1"], start=1):
+        film(f"cohort/{name}.mp4", [(0, seconds)])
+    predict("cohort", "--cohort", "-o", "study.xlsx")
+    together = "may be one operation with Abel part {}".format
+    assert sheet().Flags.fillna("").tolist() == [together(2), together(1), ""]
 
 
 def test_copies_count_once_and_nothing_that_is_missing_goes_unnoticed(predict):

@@ -48,6 +48,11 @@ class Case:
         return self.prediction._replace(phases=phases, confidences=confidences, is_reviewed=True)
 
     @property
+    def warnings(self) -> list[str]:
+        """These flags say that the recording may not be one whole operation."""
+        return [*self.flags, *(f"phases start over in {part}" for part in _parts_that_start_over(self.result))]
+
+    @property
     def doubt_below(self) -> float:
         """Lower where the model is never sure, or the whole operation would be one doubtful stretch."""
         return min(_DOUBTFUL, _DOUBTFUL_SHARE_OF_MEDIAN * float(np.median(self.prediction.confidences)))
@@ -81,7 +86,7 @@ class Outcome(NamedTuple):
 
 def outcome_of(case: Case, card: ModelCard | None) -> Outcome:
     segments, confidence = list(case.result.segments()), float(case.prediction.confidences.mean())
-    flags = [*case.flags, *(f"phases start over in {part}" for part in _parts_that_start_over(case.result))]
+    flags = case.warnings
     if case.correction:
         return Outcome(case.name, "reviewed", segments, flags=flags)
     flags += ["low confidence"] if confidence < LOW_CONFIDENCE else []

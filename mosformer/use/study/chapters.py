@@ -27,7 +27,8 @@ def write_chapters(case: Case, path: Path) -> None:
         raise InputError(f"{case.recording}: is a folder of images, so there is no video to add chapters to")
     parts = case.timed_parts
     with_sound = not case.is_anonymous and any("Audio" in part.playback.header.kinds for part in parts)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder:  # where there is room for a video
+    # Parts are copied beside the output, where there is room. With study ids none is, and such folders are deleted.
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=None if case.is_anonymous else path.parent) as folder:
         subtitles, chapters = Path(folder, "phases.vtt"), Path(folder, "chapters.txt")
         write_subtitles(case.result, subtitles)
         chapters.write_text(_as_metadata(case), "utf-8")

@@ -9,7 +9,7 @@ from pathlib import Path
 from mosformer.datasets.features.reading import FEATURE_SUFFIXES
 from mosformer.datasets.file_names import SMALL_COPY_SUFFIX, is_image
 from mosformer.errors import InputError, list_some
-from mosformer.formats.corrections import CORRECTION_SUFFIX, is_correction
+from mosformer.formats.corrections import CORRECTION_SUFFIX, Correction, is_correction
 from mosformer.formats.files import require_suffix, require_writable
 from mosformer.use.inputs import STANDARD_INPUT, Operation
 from mosformer.use.outputs import WRITERS
@@ -89,7 +89,7 @@ class Destinations:
             if file.suffix == PAGE:
                 yield replace(file, path=file.path.with_suffix(SMALL_COPY_SUFFIX))
 
-    def clear_of_names(self, names: Collection[str]) -> None:
+    def clear_of_names(self, names: Collection[str], corrections: Iterable[Correction]) -> None:
         """Delete the unfinished videos that a killed run without study ids has left, and point out its other files."""
         meant, beside = self.places_for_corrections()
         endings = (*WRITERS, PAGE, VIDEO, SMALL_COPY_SUFFIX, CORRECTION_SUFFIX)
@@ -100,8 +100,11 @@ class Destinations:
                 shutil.rmtree(file)
             elif file.is_file() and file.name.endswith(tuple(f"-{name}" for name in named)):
                 file.unlink()
-        if left := [file for file in files if file.name in named]:
-            log.warning("%s: still named after recordings; remove them before you share the study", list_some(left))
+        left = {file for file in files if file.name in named}
+        if left := left | {each.file for each in corrections if each.content.video in names}:
+            log.warning(
+                "%s: still named after recordings; leave them out when you share the study", list_some(sorted(left))
+            )
 
 
 def _is_within(path: Path, folder: Path) -> bool:

@@ -33,7 +33,7 @@ from mosformer.use.study.chapters import write_chapters
 from mosformer.use.study.destinations import Destinations
 from mosformer.use.study.progress import FOLDER, Progress
 from mosformer.use.study.review.build import write_index, write_page
-from mosformer.use.study.series import require_one_series, skips_a_number
+from mosformer.use.study.series import are_named_as_parts, require_one_series, skips_a_number
 from mosformer.use.study.workbook import write_workbook
 from mosformer.use.study.written import PAGE, STUDY_SUFFIXES, VIDEO, OutputFile
 from mosformer.use.videos import predict_seconds
@@ -95,6 +95,8 @@ class Study:
             outcome = outcome_of(case, self.card)
         except (InputError, OSError) as error:
             return Outcome(operation.name), [describe(error)]
+        if case.warnings:  # since most outputs have no place for flags
+            log.warning("%s: %s", operation.path, "; ".join(case.warnings))
         problems: list[str] = []
         for file in files:
             with noting(problems):
@@ -155,13 +157,14 @@ class Study:
         recording = operation.recording
         if deeper := operation.videos_left_out():
             log.warning("%s: passed over, since only the videos directly in a folder are its parts", list_some(deeper))
-        if cut := cut_parts(recording):
-            log.warning("%s: breaks off within a frame, so its end may be missing", list_some(cut))
+        others = (each for each in self.operations if each is not operation and not each.copy_of)
+        siblings = [each.name for each in others if are_named_as_parts(each.path.name, operation.path.name)]
         flags = {
-            "the recording breaks off": cut,
+            "the recording breaks off": cut_parts(recording),
             "a part may be missing": skips_a_number(recording),
             "videos in deeper folders are left out": deeper,
             "a copy of a part is left out": recording.copies,
+            f"may be one operation with {list_some(siblings, 3)}": siblings,
             **{f"shares a part with {other.name}": True for other in operation.overlaps},
         }
         return [flag for flag, holds in flags.items() if holds]

@@ -14,6 +14,7 @@ from mosformer.errors import InputError, list_some
 # The words before a number that say what it counts.
 _PATIENTS = re.compile(r"\b(pat|pt|p|patient\w*|pa[cz]iente|case|cas|caso|fall|op|operation|surgery|subject|id|mrn) $")
 _PARTS = re.compile(r"\b(part|parte|partie|teil|chapter|clip|seg|segment|vid|mov|mvi|img|dsc) $")
+_PART_NUMBER = re.compile(r"((?<![a-z])(part|parte|partie|teil|chapter)[\W_]*|^gopro \d+ )\d+$")
 _DATE = re.compile(r"(?<!\d)(20\d\d\D?[01]\d\D?[0-3]\d|[0-3]?\d\D[0-3]?\d\D20\d\d)(?!\d)")
 _DATE_AND_TIME = re.compile(r"(?<!\d)(20\d\d)\D?(\d\d)\D?(\d\d)\D{0,4}(\d\d)\D?(\d\d)(?:\D?(\d\d))?")
 _LONGEST_PAUSE_SECONDS = 15 * 60
@@ -42,6 +43,12 @@ def skips_a_number(recording: SourceFile) -> bool:
     stems = [counted_stem(part.name) for part in recording.parts]
     counter = _counter(stems) if len(stems) > 1 else ()
     return bool(counter) and counter[-1] - counter[0] >= len(counter)
+
+
+def are_named_as_parts(first: str, second: str) -> bool:
+    """Tell whether two files' names say that they belong together, as `Meier part 1` and `Meier part 2` do."""
+    one, other = (_PART_NUMBER.subn(r"\1", counted_stem(name).casefold()) for name in (first, second))
+    return one == other and one[1] > 0
 
 
 def _split(stem: str) -> tuple[tuple[str, ...], list[int]]:
