@@ -35,6 +35,3 @@ onstart:
     plan.ledger.write()
     leave_gpus_to_a_cluster()
     logger.info(f"Preset '{settings.preset}': outputs go to {RESULTS}/ and {REPORTS}/")
-    for data in plan.data.values():
-        if data.dataset.synthetic and data.dataset.source:
-            logger.warning(f"This preset makes up its own {data.name}, and does not read the `source` that you set.")

@@ -1,10 +1,13 @@
 import pytest
 
-from mosformer import InputError
+from mosformer import InputError, load
 from mosformer.config.files import read_yaml
 from mosformer.config.settings import load_dataset, load_settings
 from mosformer.methods.stages import last_stage
 from mosformer.plan.plan import Plan
+from tests.easy_dataset import write_easy_dataset
+from tests.jobs import run_pending_jobs
+from tests.support import CHECKOUT
 
 
 @pytest.mark.parametrize(
@@ -123,3 +126,37 @@ def test_other_settings_keep_the_runs():
     }
     before, after = (Plan(load_settings({"preset": "sample", **overrides})) for overrides in ({}, changes))
     assert before.runs.keys() == after.runs.keys()
+
+
+@pytest.mark.parametrize(
+    "others", [{}, {"use_datasets": "autolaparo", "variants": {"x": {"weights_of": "M", "trained_on": "cholec80"}}}]
+)
+def test_the_demo_refuses_a_source_that_it_would_not_read(others):
+    datasets = {"cholec80": {"source": "/data/cholec80"}}
+    with pytest.raises(InputError, match=r"datasets\.cholec80\.source: would not be read.*`preset: laptop`"):
+        load_settings({"datasets": datasets, **others})
+    assert load_settings({"datasets": datasets, "use_datasets": "autolaparo"}).run_datasets == ["autolaparo"]
+
+
+def test_the_users_kind_of_splits_replaces_the_presets():
+    splits = {"train": ["video01"], "val": [], "test": ["video02"]}
+    dataset = load_settings({"preset": "sample-laptop", "datasets": {"cholec80": {"splits": splits}}}).datasets[
+        "cholec80"
+    ]
+    assert [dataset.of_fold(fold).splits.model_dump() for fold in dataset.chosen_folds] == [splits]
+    files = {"videos": ["a", "b"], "train": "train.pickle", "val": "val.pickle", "test": "test.pickle"}
+    assert load_dataset("cholec80", {"cholec80": {"split_files": files}}).videos == ["a", "b"]
+
+
+def test_a_model_of_features_opens_whatever_its_unused_patch_size(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_easy_dataset(tmp_path, of_features=True, use_variants="baseline", training={"epochs": 1})
+    model = {"encoder": "vit_small_patch14_dinov2", "window": {"size": 168}, "backbone": {"patch_size": 16}}
+    (run,) = run_pending_jobs(model=model).runs.values()
+    assert load(run.folder.model).settings.encoder is None
+
+
+def test_init_writes_the_checkouts_files_as_they_are(tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    assert cli("init")[0] == 0
+    assert (tmp_path / "config.yaml").read_text() == (CHECKOUT / "config.yaml").read_text()

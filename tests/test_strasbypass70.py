@@ -2,13 +2,10 @@
 
 import pytest
 
-from mosformer.config.dataset import Dataset
 from mosformer.config.settings import PRESETS, load_dataset, load_settings
 from mosformer.plan.downloads import download_notice
 from mosformer.plan.plan import Plan
 from mosformer.plan.reports import table_names
-
-OWN = {"phases": ["In", "Out"], "labels": {"file": "{video}.csv"}, "splits": {"train": "a", "test": "b"}}
 
 
 @pytest.fixture(autouse=True)
@@ -37,16 +34,7 @@ def test_the_demo_makes_it_up():
     assert not download_notice(plan)
 
 
-@pytest.mark.parametrize("preset", ["demo", "paper"])
-def test_a_dataset_of_that_name_that_is_described_in_full_stays_the_users(preset, caplog):
-    settings = load_settings({"preset": preset, "datasets": {"strasbypass70": OWN}})
-    assert settings.datasets["strasbypass70"] == load_dataset("strasbypass70", {"strasbypass70": OWN}) == Dataset(**OWN)
-    assert "strasbypass70" in settings.used_datasets
-    (line,) = caplog.messages
-    assert "stays your own; to have our strasbypass70, rename yours" in line
-
-
-def test_any_other_entry_is_laid_over_ours(caplog):
+def test_an_entry_of_that_name_is_laid_over_ours(caplog):
     settings = load_settings({"preset": "paper", "datasets": {"strasbypass70": {"source": "here"}}})
     assert settings.datasets["strasbypass70"] == load_dataset("strasbypass70").model_copy(update={"source": ["here"]})
     assert caplog.messages == ["strasbypass70 gets no rows until `use_datasets` names it"]

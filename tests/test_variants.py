@@ -1,10 +1,9 @@
-"""Which rows a configuration gives. A released one keeps its meaning and its cost."""
+"""Which rows a configuration gives."""
 
 import pytest
 
 import mosformer
 from mosformer.config.settings import load_settings
-from mosformer.methods.common import StackSettings
 from mosformer.methods.stages import last_stage
 from mosformer.plan.plan import Plan
 from tests.support import EVIDENCE, RIVALS
@@ -37,9 +36,11 @@ def test_the_demo_runs_each_rival_unasked_on_one_synthetic_dataset(used):
         assert [dataset for dataset in found if rival in found[dataset]] in (["bernbypass70"], ["autolaparo"])
 
 
-def test_official_weights_for_a_shipped_row_take_nothing_from_a_presets_small_sizes():
-    settings = load_settings({"preset": "tools", "variants": {"TeSTra": {"checkpoint": "testra.pth"}}})
-    assert last_stage(settings, "TeSTra").model.changes() == {}
+@pytest.mark.parametrize("preset", ["demo", "tools"])
+def test_official_weights_for_a_shipped_row_take_nothing_from_a_presets_small_sizes(preset):
+    settings = load_settings({"preset": preset, "variants": {"TeSTra": {"checkpoint": "testra.pth"}}})
+    stage = last_stage(settings, "TeSTra")
+    assert (stage.method, stage.model.changes()) == ("testra", {})
 
 
 def test_use_variants_runs_just_these_or_all():
@@ -56,41 +57,38 @@ def test_use_variants_runs_just_these_or_all():
     assert list(rows(preset="sample", variants={60: {}}, use_variants=60)["cholec80"]) == ["60"]
 
 
+@pytest.mark.parametrize("name", [*RIVALS, *EVIDENCE])
+def test_a_shipped_name_means_the_shipped_method(name):
+    paper = {"preset": "paper", "use_datasets": "autolaparo"}
+    found = rows(**paper, variants={name: {"enabled": True, "training": {"epochs": 30}}})["autolaparo"][name]
+    assert found == rows(**paper, use_variants=name)["autolaparo"][name] != "mosformer"
+
+
 @pytest.mark.parametrize(
-    "entry", [{"model": {"dropout": 0}}, {"training": {"epochs": 1}}, {"checkpoint": "x.pth"}, {"weights_of": "M"}]
+    ("overrides", "message"),
+    [
+        ({"variants": {"baseline": {"method": "tecno"}}}, "baseline is the shipped row of the method mosformer"),
+        ({"variants": {"TeCNO": {"method": "mosformer"}}}, "TeCNO is the shipped row of the method tecno"),
+        ({"variants": {"TeCNO": {"weights_of": "M"}}}, "TeCNO is the shipped row of the method tecno"),
+        ({"variants": {"M": {"weights_of": "TeCNO"}}}, "would run tecno. Give your variant another name"),
+        ({"other_methods": {"TeCNO": {"dataset": "cholec80", "predictions": "x"}}}, "a variant has that name already"),
+    ],
 )
-@pytest.mark.parametrize("preset", ["demo", "paper"])
-def test_a_variant_that_had_taken_our_name_stays_the_users(caplog, preset, entry):
-    assert rows(preset=preset, variants={"TeCNO": entry})["cholec80"]["TeCNO"] == "mosformer"
-    (line,) = caplog.messages
-    assert "stays your own" in line
-    assert "method: tecno" in line
-    taken, free = (Plan(load_settings({"preset": preset, "variants": {name: entry}})) for name in ("TeCNO", "mine"))
-    assert {id.replace("TeCNO", "mine") for id in taken.runs} <= free.runs.keys()
-
-
-def test_other_peoples_predictions_keep_our_name_too(caplog):
-    found = rows(other_methods={"TeCNO": {"dataset": "cholec80", "predictions": "folder"}})
-    assert found["cholec80"]["TeCNO"] == "theirs"
-    assert caplog.messages == ["other_methods.TeCNO is your own, so our TeCNO is left out; rename yours to have ours"]
+def test_a_shipped_name_for_something_else_is_an_error(overrides, message):
+    with pytest.raises(mosformer.InputError, match=message):
+        load_settings(overrides)
 
 
 @pytest.mark.parametrize(
     ("preset", "entry"),
-    [("demo", {"method": "tecno", "training": {"epochs": 3}}), ("tools", {"training": {"epochs": 3}})],
+    [("demo", {"method": "tecno", "training": {"epochs": 3}}), ("paper", {"training": {"epochs": 3}})],
 )
-def test_any_other_entry_is_laid_over_our_row(caplog, preset, entry):
+def test_an_entry_under_a_shipped_name_is_laid_over_that_row(caplog, preset, entry):
     ours, laid_over = (
         last_stage(load_settings({"preset": preset, "variants": {"TeCNO": each}}), "TeCNO") for each in ({}, entry)
     )
     assert laid_over == ours._replace(training=ours.training.model_copy(update={"epochs": 3}))
     assert not caplog.messages
-
-
-def test_another_method_under_our_name_inherits_nothing_of_our_row():
-    assert (
-        last_stage(load_settings({"variants": {"baseline": {"method": "tecno"}}}), "baseline").model == StackSettings()
-    )
 
 
 def test_a_shipped_row_that_cannot_run_is_left_out_with_one_line(caplog):

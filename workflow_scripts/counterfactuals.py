@@ -16,7 +16,7 @@ from mosformer.formats.stores import Stores
 from mosformer.formats.timelines import read_timelines
 from mosformer.inference.videos import on_timeline
 from mosformer.layers.device import choose_device
-from mosformer.methods.models import load
+from mosformer.methods.models import load_run
 from mosformer.methods.mosformer.counterfactuals import Erasure, outcome, predict_without
 from mosformer.plan.jobs import CasesJob
 from mosformer.runs.comparison import Run
@@ -53,7 +53,8 @@ def _work_out(case: Case, results: Results, stores: Mapping[str, Stores]) -> Map
         saved = read_predictions(folder.predictions()).get(case.video)
         if saved is not None and not erasure:
             return commonest(saved[case.start : case.end])
-        model, history = load(folder.model).to(choose_device()), None if saved is None else on_timeline(saved, timeline)
+        model = load_run(folder.model).to(choose_device())
+        history = None if saved is None else on_timeline(saved, timeline)
         (video,) = model.videos_in(stores[compared.folder], [timeline])
         clip = case.start - timeline.start, case.end - timeline.start
         return outcome(predict_without(model, video, *clip, [erasure], history)[erasure]).phase

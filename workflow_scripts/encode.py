@@ -14,7 +14,7 @@ from mosformer.layers.device import choose_device, upload
 from mosformer.layers.encoder import ENCODED_AT_ONCE, Encoder
 from mosformer.layers.inputs import PixelInput
 from mosformer.layers.normalisation import normalisation_record, with_normalisation
-from mosformer.methods.models import frozen_encoder, load
+from mosformer.methods.models import frozen_encoder, load_run
 from mosformer.plan.jobs import EncodeJob
 from mosformer.runs.origins import features_origin
 from mosformer.runs.provenance import hash_once
@@ -34,7 +34,7 @@ def encode(job: EncodeJob, record: Path) -> None:
         encoder.load_initial_weights(job.weights)
         digest = hash_once(job.weights)
     else:
-        encoder, digest = load(job.weights), model_checksum(job.weights)
+        encoder, digest = load_run(job.weights), model_checksum(job.weights)
     encoder.to(choose_device())
     for video in job.videos:
         source, target = store_path(job.sources, video), store_path(record.parent, video)

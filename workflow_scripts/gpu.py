@@ -61,7 +61,7 @@ def _require_working_gpu(terms: GpuTerms) -> None:
     if not (fault := gpu_fault(index)):
         return
     would_be_used = torch.cuda.is_available()
-    if terms.asked_for and (terms.reserved or would_be_used) and not terms.allow_cpu:
+    if terms.asked_for and not terms.allow_cpu:
         raise InputError(f"{fault}. {INSTALL_ADVICE}. {_CPU_ADVICE}")
     if terms.asked_for or would_be_used:
         log.warning("%s, so this job runs on the CPU. %s", fault, INSTALL_ADVICE)

@@ -16,7 +16,7 @@ from mosformer.inference.stream import require_online
 from mosformer.inference.videos import read_split
 from mosformer.layers.device import choose_device
 from mosformer.methods.catalogue import METHODS
-from mosformer.methods.models import load
+from mosformer.methods.models import load_run
 from mosformer.methods.stages import is_offline
 from mosformer.plan.jobs import PredictJob
 from mosformer.runs.origins import predictions_origin
@@ -26,7 +26,7 @@ from workflow_scripts.job import run
 
 
 def predict(job: PredictJob, table: Path) -> None:
-    model = load(job.model).to(choose_device())
+    model = load_run(job.model).to(choose_device())
     origin = predictions_origin(model_checksum(job.model), read_hashes(job.labels))
     held_out = [timeline for timeline in read_timelines(timelines_path(job.labels)) if timeline.split != "train"]
     if job.transfer:

@@ -10,7 +10,7 @@ from mosformer.errors import InputError
 from mosformer.formats.timelines import Timeline
 from mosformer.inference.videos import LabelledVideos, Video, read_split
 from mosformer.layers.device import choose_device
-from mosformer.methods.models import load
+from mosformer.methods.models import load_run
 from mosformer.plan.jobs import Teacher, TrainJob
 
 log = logging.getLogger("mosformer")
@@ -45,7 +45,7 @@ def _with_lacking_phases(training: Sequence[Tensor], unseen: Sequence[Tensor], n
 
 
 def _outputs(teacher: Teacher, timelines: Sequence[Timeline], job: TrainJob) -> list[Video]:
-    model = load(teacher.model).to(choose_device())
+    model = load_run(teacher.model).to(choose_device())
     videos = model.videos_in(teacher.stores, timelines)
     if job.compute.compile and model.device.type == "cuda":
         model.compile_for_inference(teacher.batch_size, videos[0])

@@ -25,7 +25,7 @@ def main(arguments: Namespace) -> None:
     end = start + _USUAL_CLIP_SECONDS if arguments.end is None else arguments.end
     if not 0 <= begin <= start < end:
         raise InputError(f"a clip cannot run from {start} s to {end} s on a timeline that begins at {begin} s")
-    model = load(arguments.model).to(choose_device())
+    model = load(arguments.model, trust=arguments.trust, accept_stale=arguments.accept_stale).to(choose_device())
     if not isinstance(model, MoSFormer) or model.history is None:
         raise InputError(f"{arguments.model}: this model has no history to erase phases from")
     together = tuple(sorted(set(phase_ids(arguments.erase, model.phases, "--erase"))))

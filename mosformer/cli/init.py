@@ -10,7 +10,5 @@ def main(_: Namespace) -> None:
         if path.exists():
             print(f"{path} exists, and was left as it is")
         else:
-            # A checkout's own file leaves these rows out, so that its presets keep their released rows.
-            text = (workflow_folder() / path).read_text("utf-8").replace("# add_variants:", "add_variants:")
-            write_text(path, text)
+            write_text(path, (workflow_folder() / path).read_text("utf-8"))
             print(f"{path} was written")

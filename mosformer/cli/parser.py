@@ -54,7 +54,7 @@ def build_parser() -> ArgumentParser:
     compare.add_argument("--json", action="store_true", help="print unrounded scores, gains and p-values as JSON")
 
     predict = add_command("predict", "Recognise the phases of any video.")
-    predict.add_argument("model", metavar="MODEL", type=Path)
+    _add_model(predict)
     predict.add_argument(
         "video",
         metavar="VIDEO",
@@ -76,7 +76,7 @@ def build_parser() -> ArgumentParser:
     predict.add_argument("--no-compile", dest="compile", action="store_false", help="on a GPU, start without compiling")
 
     explain = add_command("explain", "Show how erasing phases from the history moves a clip's probabilities.")
-    explain.add_argument("model", metavar="MODEL", type=Path)
+    _add_model(explain)
     explain.add_argument("video", metavar="VIDEO", type=Path, help="a video, a folder of images or a frame store")
     explain.add_argument("--start", metavar="SECOND", type=int, required=True)
     explain.add_argument("--end", metavar="SECOND", type=int, help="the first after the clip (default: 30 s on)")
@@ -92,6 +92,13 @@ def build_parser() -> ArgumentParser:
 
 def _add_configuration(command: ArgumentParser) -> None:
     command.add_argument("--configfile", metavar="FILE", type=Path, help="laid over this folder's config.yaml")
+
+
+def _add_model(command: ArgumentParser) -> None:
+    command.add_argument("model", metavar="MODEL", type=Path)
+    own = "let the model import this module, of a method or backbone of your own; may be given several times"
+    command.add_argument("--trust", metavar="MODULE", action="append", default=[], help=own)
+    command.add_argument("--accept-stale", action="store_true", help="use the model though that module has changed")
 
 
 def _add_truth(command: ArgumentParser) -> None:

@@ -20,7 +20,8 @@ def main(arguments: Namespace) -> None:
     if arguments.live:
         _follow(arguments)
         return
-    model, key = load(arguments.model, arguments.offline).to(named_device(arguments.device)), arguments.study_ids
+    model = load(arguments.model, arguments.offline, trust=arguments.trust, accept_stale=arguments.accept_stale)
+    model, key = model.to(named_device(arguments.device)), arguments.study_ids
     operations, is_cohort = find_operations(arguments.video, model.description, arguments.join, arguments.cohort)
     destinations = Destinations(list(dict.fromkeys(arguments.output)), is_cohort, arguments.overwrite)
     destinations.check(arguments.video, model.description.features is not None, arguments.join or arguments.cohort, key)
@@ -41,7 +42,13 @@ def _follow(arguments: Namespace) -> None:
         raise InputError("--offline needs the whole video, so it does not go with --live")
     if arguments.cohort:
         raise InputError("--live follows one operation, so it does not go with --cohort")
-    recognizer = Recognizer(arguments.model, device=arguments.device, compile=arguments.compile)
+    recognizer = Recognizer(
+        arguments.model,
+        device=arguments.device,
+        compile=arguments.compile,
+        trust=arguments.trust,
+        accept_stale=arguments.accept_stale,
+    )
     operation = Operation("", "", arguments.video, is_joined=arguments.join and arguments.video.is_dir())
     require_one_series(operation.recording)
     seconds, _ = read_operation(operation, recognizer.description)

@@ -286,11 +286,3 @@ class Dataset(Section):
         return self.of_fold(fold).model_copy(
             update={"phases": self.steps.names, "labels": self.steps.layout(self.labels)}
         )
-
-
-def is_described_in_full(entry: Any) -> bool:
-    """Whether an entry under `datasets` has all that one needs with nothing below it."""
-    if not isinstance(entry, dict) or not isinstance(labels := entry.get("labels"), dict):
-        return False
-    has_splits = any(entry.get(key) is not None for key in ("random_splits", "splits", "split_files"))
-    return "phases" in entry and "file" in labels and has_splits

@@ -57,16 +57,19 @@ class ModelSettings(BaseNetworkSettings):
 
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:
+        if self.backbone.width % self.backbone.heads:
+            raise ValueError(f"backbone.heads ({self.backbone.heads}) must divide its width ({self.backbone.width})")
+        return self
+
+    def check_window(self) -> None:
+        """Raise ValueError if Surgformer cannot take the window. A model of features has no such limits."""
         window, backbone = self.window, self.backbone
-        if backbone.width % backbone.heads:
-            raise ValueError(f"backbone.heads ({backbone.heads}) must divide its width ({backbone.width})")
         if self.encoder or backbone.build:
-            return self
+            return
         if window.size % backbone.patch_size:
             raise ValueError(f"backbone.patch_size ({backbone.patch_size}) must divide window.size ({window.size})")
         if backbone.form != "base" and window.frames % 4:
             raise ValueError(f"window.frames ({window.frames}) must be a multiple of 4 for {backbone.form}")
-        return self
 
 
 def spell_out(model: Any) -> Any:

@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from mosformer.config.dataset import Dataset, Name, is_described_in_full
+from mosformer.config.dataset import Dataset, Name
 from mosformer.config.files import read_yaml
 from mosformer.config.model import ModelSettings, spell_out
 from mosformer.config.reports import (
@@ -23,7 +24,7 @@ from mosformer.config.reports import (
 )
 from mosformer.config.section import Count, CountOrZero, Distinct, NonNegative, OneOrMore, Section, merge
 from mosformer.config.training import TrainingSettings
-from mosformer.config.variants import DEFAULT_METHOD, Variant, yield_to_user
+from mosformer.config.variants import DEFAULT_METHOD, Variant
 from mosformer.errors import InputError, suggest
 
 log = logging.getLogger(__name__)
@@ -31,7 +32,6 @@ log = logging.getLogger(__name__)
 
 class Preset(NamedTuple):
     files: list[str]  # that it is laid together from
-    is_released: bool = True  # in 9fd33ab, so that users' configurations for it must keep their meaning
     is_for_features: bool = False  # it runs the datasets of features, unless others are named
 
 
@@ -41,12 +41,12 @@ PRESETS = {
     "paper": Preset(["paper"]),
     "laptop": Preset(["small-rivals", "laptop"]),
     "sample-laptop": Preset(["small-rivals", "laptop", "sample-laptop"]),
-    "features": Preset(["small-rivals", "features"], is_released=False, is_for_features=True),
-    "tools": Preset(["small-rivals", "features", "tools"], is_released=False, is_for_features=True),
+    "features": Preset(["small-rivals", "features"], is_for_features=True),
+    "tools": Preset(["small-rivals", "features", "tools"], is_for_features=True),
 }
-# The first release shipped just these, so any other name may have been the user's since then.
 PAPER_DATASETS = ("bernbypass70", "cholec80", "autolaparo")
 Parts = Annotated[Count, Field(ge=2)]
+_KINDS_OF_SPLITS = ("random_splits", "splits", "split_files")  # a dataset goes by the first that is set
 _SHIPPED = Path(__file__).parents[1] / "presets"
 
 
@@ -54,7 +54,7 @@ class Compute(Section):
     """What a training or inference job takes of the machine. No output is named after these."""
 
     gpus: CountOrZero = 1  # of a training, with one process each
-    allow_cpu: bool = False  # where a job was given a GPU that torch cannot use
+    allow_cpu: bool = False  # where there is a GPU that torch cannot use
     threads: Count = 8
     memory_mb: Count = 48_000
     micro_batch: Count | None = None  # as many clips as fit
@@ -141,7 +141,10 @@ class Settings(Section):
                         f"variants.{name}.{key}: {other!r} is not a trained variant; {suggest(other, trained)}"
                     )
             if name in self.other_methods:
-                raise ValueError(f"other_methods.{name}: a variant has that name already")
+                raise ValueError(
+                    f"other_methods.{name}: a variant has that name already. Give the predictions another name; "
+                    "their `title` may be any"
+                )
         for name in self.use_variants or []:
             if name not in ("all", *self.variants):
                 raise ValueError(f"use_variants: unknown variant {name!r}; {suggest(name, ['all', *self.variants])}")
@@ -154,6 +157,18 @@ class Settings(Section):
             raise ValueError(f"the preset {self.preset!r} is for datasets of features; give one a `features_file`")
         if not self.run_datasets:
             raise ValueError("there is nothing to run: no enabled variant is for any of `use_datasets`")
+        return self
+
+    @model_validator(mode="after")
+    def _check_sources(self) -> Self:
+        for tested in self.run_datasets:
+            for name in [tested, *(self.training_dataset(variant, tested) for variant in self.variants_on(tested))]:
+                if self.datasets[name].synthetic and self.datasets[name].source:
+                    raise ValueError(
+                        f"datasets.{name}.source: would not be read, since {name} is made up under the preset "
+                        f"{self.preset!r}. For real data, set `preset: laptop` or `preset: paper`, or give this "
+                        "dataset `synthetic: null`"
+                    )
         return self
 
     @model_validator(mode="after")
@@ -233,25 +248,45 @@ def load_settings(overrides: Mapping[str, Any], origin: object = "configuration"
     values: dict[str, Any] = {"preset": preset}
     for name in ("datasets", "variants", *PRESETS[preset].files):
         values = merge(values, _read_shipped(name))
-    values["variants"], notices = yield_to_user(values["variants"], overrides, PRESETS[preset].is_released)
-    for name in _taken_by_user(overrides.get("datasets")):
-        values["datasets"] = {other: ours for other, ours in values["datasets"].items() if other != name}
-        notices.append(
-            f"datasets.{name} is described in full, so it stays your own; to have our {name}, "
-            "rename yours, or leave out its `phases`"
-        )
-    for notice in notices:
-        log.warning("%s", notice)
     model = {"model": spell_out(overrides["model"])} if "model" in overrides else {}
-    settings = Settings.parse(merge(values, {**overrides, **model}), origin)
+    values = _lay_over(values, {**overrides, **model})
+    _require_shipped_methods(_group(values, "variants"), origin)
+    settings = Settings.parse(values, origin)
     _warn_of_unnamed(settings, overrides.get("datasets", {}))
     return settings
 
 
-def _taken_by_user(entries: Any) -> list[str]:
-    """The shipped datasets whose name the user has given to one of their own."""
-    newer = [name for name in _read_shipped("datasets")["datasets"] if name not in PAPER_DATASETS]
-    return [name for name in newer if isinstance(entries, Mapping) and is_described_in_full(entries.get(name))]
+def _lay_over(shipped: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Merge the user's settings over ours, without those of ours that would overrule or contradict them."""
+    values = deepcopy(shipped)
+    for name, dataset in values["datasets"].items():
+        chosen = next(filter(_group(overrides, "datasets", name).get, _KINDS_OF_SPLITS), _KINDS_OF_SPLITS[0])
+        for kind in _KINDS_OF_SPLITS[: _KINDS_OF_SPLITS.index(chosen)]:
+            dataset.pop(kind, None)
+    for name, variant in values.get("variants", {}).items():
+        if "method" in variant and _group(overrides, "variants", name).get("checkpoint"):
+            variant.pop("model", None)  # a preset's small sizes are not those of a rival's official weights
+            variant.pop("training", None)
+    return merge(values, overrides)
+
+
+def _require_shipped_methods(variants: Mapping[str, Any], origin: object) -> None:
+    """The tables show a shipped row under its published name, so it must run that method."""
+    for name, shipped in _read_shipped("variants")["variants"].items():
+        trained = _group(variants, str(_group(variants, name).get("weights_of") or name))
+        expected, found = shipped.get("method", DEFAULT_METHOD), trained.get("method", DEFAULT_METHOD)
+        if trained and found != expected:
+            raise InputError(
+                f"{origin}: variants.{name}: {name} is the shipped row of the method {expected}, but these settings "
+                f"would run {found}. Give your variant another name"
+            )
+
+
+def _group(values: Any, *keys: str) -> Mapping[str, Any]:
+    """Return the group of settings under these keys. Anything else there is left for validation to report."""
+    for key in keys:
+        values = values.get(key) if isinstance(values, Mapping) else None
+    return values if isinstance(values, Mapping) else {}
 
 
 def _warn_of_unnamed(settings: Settings, described: Iterable[str]) -> None:
@@ -265,8 +300,8 @@ def _warn_of_unnamed(settings: Settings, described: Iterable[str]) -> None:
 def load_dataset(name: str, overrides: Any = None, origin: object = "configuration") -> Dataset:
     """A dataset as its makers publish it, or as `overrides`, a configuration's `datasets`, describe it."""
     overrides = overrides if isinstance(overrides, Mapping) else {}
-    own = {name: overrides[name]} if name in overrides else {}
-    datasets = own if _taken_by_user(own) else merge(_read_shipped("datasets")["datasets"], own)
+    own = {"datasets": {name: overrides[name]} if name in overrides else {}}
+    datasets = _lay_over(_read_shipped("datasets"), own)["datasets"]
     if name not in datasets:
         raise InputError(f"unknown dataset {name!r}; {suggest(name, [*datasets, *map(str, overrides)])}")
     return Dataset.parse(datasets[name], f"{origin}: datasets.{name}")
@@ -277,10 +312,9 @@ def _read_shipped(name: str) -> dict[str, Any]:
     return read_yaml(_SHIPPED / f"{name}.yaml")
 
 
-def is_shipped(name: str, variant: Variant) -> bool:
-    """Whether this is one of our rows, though perhaps with other settings."""
-    ours = _read_shipped("variants")["variants"].get(name)
-    return ours is not None and ours.get("method", DEFAULT_METHOD) == variant.method
+def is_shipped(variant: str) -> bool:
+    """Tell whether this is one of our rows, though perhaps with other settings."""
+    return variant in _read_shipped("variants")["variants"]
 
 
 def is_official(name: str, dataset: Dataset) -> bool:

@@ -18,7 +18,7 @@ from mosformer.datasets.limits import QUIET_MISMATCH_SECONDS, lengths_fit
 from mosformer.datasets.reviewed import reviewed_labels
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.sources import Source
-from mosformer.datasets.splits import read_splits
+from mosformer.datasets.splits import read_splits, require_no_copies
 from mosformer.errors import InputError
 from mosformer.formats.label_tables import (
     DATA_HASHES,
@@ -99,6 +99,7 @@ def alignment_origin(labels: ReadLabels, store_digests: Mapping[str, str]) -> Or
 def align_labels(dataset: Dataset, labels: ReadLabels, stores_folder: Path, folder: Path) -> None:
     """Cut the labels to the videos. Each split gets its own table, so that a job is given only those it needs."""
     stores = {video: open_frames(store_path(stores_folder, video)) for video in labels.splits.videos}
+    require_no_copies(labels.splits, {video: {"store": store.sha256} for video, store in stores.items()}, folder.name)
     if dataset.features_file:
         layouts = {video: FeatureLayout.of_store(store) for video, store in stores.items()}
         if misfits := find_misfits(layouts, labels.phases, dataset):

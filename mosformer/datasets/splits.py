@@ -2,13 +2,15 @@
 
 import io
 import pickle
+from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from mosformer.config.dataset import Dataset
-from mosformer.config.splits import Splits, UsedSplits
+from mosformer.config.splits import SPLITS, Splits, UsedSplits
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.sources import Source
 from mosformer.errors import InputError, list_some
+from mosformer.formats.origins import Origin, contents
 
 
 class _DataOnlyUnpickler(pickle.Unpickler):
@@ -34,6 +36,23 @@ def read_splits(dataset: Dataset, source: Source) -> UsedSplits:
     if dataset.trains_on_all:
         return UsedSplits(train=[*sorted(own.videos), *dataset.reviewed])
     return UsedSplits(train=[*own.train, *dataset.reviewed], val=own.val, test=own.test)
+
+
+def require_no_copies(splits: UsedSplits, origins: Mapping[str, Origin], dataset: str) -> None:
+    """Refuse a held-out video that is a copy of another one, as far as the videos' `origins` tell."""
+    first: dict[object, str] = {}
+    copies = {}
+    for split in SPLITS:
+        for video in splits.of(split):
+            place = f"{video} in {split}"
+            for content in contents(origins.get(video, {})):
+                if first.setdefault(content, place) != place and split != "train":
+                    copies[video] = f"{place} is a copy of {first[content]}"
+    if copies:
+        raise InputError(
+            f"{dataset}: {list_some(list(copies.values()))}. The scores would count a copy as another, unseen "
+            "operation. Take it out of the dataset"
+        )
 
 
 def _read_own_splits(dataset: Dataset, source: Source) -> Splits:

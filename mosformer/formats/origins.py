@@ -34,6 +34,12 @@ def differences(recorded: Mapping[str, Any], expected: Mapping[str, Any]) -> lis
     return [name for name, digest in recorded.items() if expected.get(name, digest) != digest]
 
 
+def contents(origin: Mapping[str, Any]) -> list[object]:
+    """Return the marks of a video's content. Two videos that have one in common are copies of each other."""
+    of_file = [(name, origin[name], origin.get("extent")) for name in ("sample", "crc32") if name in origin]
+    return [*of_file, origin["store"]] if "store" in origin else [*of_file]
+
+
 def source_record(store: Path) -> Path:
     """What stands for a dataset's own store in the functions above. Its record must outlive the store's folder."""
     return store.parents[2] / "sources" / store.parent.name / store.stem

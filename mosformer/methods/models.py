@@ -20,7 +20,8 @@ from mosformer.layers.checkpoints import require_fit
 from mosformer.layers.encoder import Encoder
 from mosformer.layers.inputs import PixelInput
 from mosformer.methods.catalogue import find_method
-from mosformer.methods.stages import is_offline, parse_description
+from mosformer.methods.stages import is_offline, own_code_of, parse_description
+from mosformer.methods.trust import Modules, require_same_code, trusted_description
 
 File = str | os.PathLike[str]
 
@@ -75,12 +76,14 @@ def save_final(model: Model, offline: Model | None, card: ModelCard, path: Path)
     """Without the record of its runs or the paths of weights, which may name videos and people."""
     weights, description = for_saving(model.state_dict()), _without_paths(model.description.model_dump(mode="json"))
     details: dict[str, Any] = {"card": card.model_dump(mode="json")}
+    code = own_code_of(model.description)
     if offline is not None:
+        code |= own_code_of(offline.description)
         theirs = for_saving(offline.state_dict())
         shared = [name for name, tensor in theirs.items() if name in weights and torch.equal(tensor, weights[name])]
         weights |= {OFFLINE + name: tensor for name, tensor in theirs.items() if name not in shared}
         details["offline"] = {"model": _without_paths(offline.description.model_dump(mode="json")), "shared": shared}
-    stamp = MODEL_FILE.stamp(model=description, checksum=checksum(weights, description), **details)
+    stamp = MODEL_FILE.stamp(model=description, checksum=checksum(weights, description), code=code, **details)
     write_safetensors(path, weights, stamp)
 
 
@@ -92,16 +95,28 @@ def _without_paths(description: dict[str, Any]) -> dict[str, Any]:
     return description
 
 
-def load(model: File, offline: bool = False) -> Model:
-    """Open one of our model files, on the CPU and in eval mode. With `offline`, the form in it that looks ahead."""
+def load(model: File, offline: bool = False, *, trust: Modules = (), accept_stale: bool = False) -> Model:
+    """Open one of our model files, on the CPU and in eval mode. With `offline`, open the form in it that looks ahead.
+
+    A file that names a user's module is opened only if `trust` or this folder's `config.yaml` names that module too.
+    It is refused if the module has changed since the training, unless `accept_stale` is set.
+    """
     path = Path(model)
     if not is_safetensors(path):
         raise InputError(f"{path}: is not a mosformer model file. For an official checkpoint, see `import_checkpoint`")
-    weights, description = read_model_file(path, offline)
-    parsed = parse_description(description, path, stored=True)
-    if offline and not is_offline(parsed):
+    weights, values = read_model_file(path, offline)
+    description = trusted_description(values, path, trust)
+    if offline and not is_offline(description):
         raise InputError(f"{path}: has no offline form. The target `final` writes a file with one, if E is on")
-    return model_with_weights(parsed, weights, path)
+    if not accept_stale:
+        require_same_code(description, path)
+    return model_with_weights(description, weights, path)
+
+
+def load_run(path: Path) -> Model:
+    """Open a model that the workflow trained. The configuration named its code, and the plan has judged it."""
+    weights, values = read_model_file(path)
+    return model_with_weights(parse_description(values, path, stored=True), weights, path)
 
 
 def import_checkpoint(file: File | Sequence[File], method: str, **options: Any) -> Model:

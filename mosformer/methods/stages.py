@@ -127,10 +127,15 @@ def basis_of(model: ModelDescription, data: Mapping[str, str], training: StageSe
         versions["frames"] = FRAMES_VERSION
     if model.features or first.settings.encoder:
         versions["features"] = FEATURES_VERSION
+    return Basis(versions, own_code_of(model), dict(data))
+
+
+def own_code_of(model: ModelDescription) -> dict[str, str]:
+    """Return the digests of the user's modules that a model runs, in any of its stages."""
+    method = find_method(model.method)
     own = method.own_code(model.settings)
     if model.method not in METHODS:
-        # The named module may only pass on what others define.
+        # The named module may only pass on what another package defines.
         parts = (type(method), method.model_settings, method.training_settings, method.network, method.task)
-        modules = [part.__module__ for part in parts if part.__module__.partition(".")[0] != "mosformer"]
-        own = [model.method, *modules, *own]
-    return Basis(versions, own_code_digests(own), dict(data))
+        own = [model.method, *(part.__module__ for part in parts), *own]
+    return (own_code_of(model.earlier) if model.earlier else {}) | own_code_digests(own)

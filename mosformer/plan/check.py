@@ -53,6 +53,9 @@ def check(plan: Plan) -> Findings:
             needs[plan.results] += a_second * sum(seconds[data].get(video, 0) for video in data.pending)
             for path, download in downloads.items():
                 needs[path.parent] += download.expected_bytes or 0
+        for fold in plan.folds.values():
+            with noting(findings.problems):
+                fold.require_no_copies()
         _check_downloads(plan, findings)
         _check_transfers(plan, layouts, findings)
         needs[plan.results] += check_runs(plan, layouts, seconds, findings)
@@ -125,9 +128,8 @@ def _check_devices(plan: Plan, findings: Findings) -> None:
     faults = {index: gpu_fault(index) for index in range(torch.cuda.device_count() or len(visible_cards()))}
     gpus = [torch.device("cuda", index) for index, fault in faults.items() if not fault]
     findings.facts.append(f"devices: {'; '.join(map(device_name, [*gpus, torch.device('cpu')]))}")
-    stops_jobs = torch.cuda.is_available() and not compute.allow_cpu
     for fault in dict.fromkeys(fault for fault in faults.values() if fault and compute.gpus):
-        (findings.problems if stops_jobs else findings.warnings).append(f"{fault}. {INSTALL_ADVICE}")
+        (findings.warnings if compute.allow_cpu else findings.problems).append(f"{fault}. {INSTALL_ADVICE}")
     if len(gpus) < compute.gpus:
         findings.warnings.append(
             f"`compute.gpus` is {compute.gpus}, but this machine has {len(gpus)}; a cluster's nodes may, "

@@ -35,9 +35,9 @@ def check_runs(
     findings: Findings,
 ) -> int:
     """Returns the bytes that the unfinished runs need, if all train at once, with the features that they read."""
-    if plan.stale_runs:
+    if plan.outdated_runs:
         found = findings.problems if plan.settings.stale == "stop" else findings.warnings
-        found.append(f"{describe_stale(plan.stale_runs)}. {STALE_ADVICE}")
+        found.append(f"{describe_stale(plan.outdated_runs)}. {STALE_ADVICE}")
     runs = plan.runs_in(plan.comparison())
     unfinished = [run for run in runs if not run.folder.model.exists()]
     findings.facts.append(f"{len(unfinished)} of {len(runs)} models have yet to be made")

@@ -42,7 +42,7 @@ def recipes_on(
         obstacle = None if variant.checkpoint else _obstacle(settings, recipe, source)
         if obstacle and source != dataset:
             raise InputError(f"variants.{name}: cannot be trained on {source}: {obstacle}")
-        if obstacle and (variant.on_top_of or not is_shipped(name, variant)):
+        if obstacle and (variant.on_top_of or not is_shipped(name)):
             raise InputError(f"variants.{name}: cannot run on {dataset}: {obstacle}. Or list its `datasets`")
         if not obstacle and find_method(recipe.last.method).learns_from_held_out:
             obstacle = _lack_of_videos(recipe, folds_of(source), settings.cross_fit_parts(source))

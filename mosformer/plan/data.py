@@ -144,6 +144,21 @@ class PlannedData:
     def pending(self) -> list[str]:
         return [video for video in self.videos if self.digests.get(video, REPLACED) == REPLACED]
 
+    def origins(self, videos: Iterable[str]) -> dict[str, Origin]:
+        """Return what is known of these videos' content: from their stores if they are current, or from their files."""
+        return {video: self._origins[video] for video in videos}
+
+    @cached_property
+    def _origins(self) -> dict[str, Origin]:
+        origins = {}
+        for video in self.videos:
+            is_stored = video not in self.pending
+            origin = read_origin(source_record(self.store(video))) if is_stored else None
+            if origin is None and (file := self.input_at_hand(video)):
+                origin = input_origin(file, self.dataset)
+            origins[video] = (origin or {}) | ({"store": self.digests[video]} if is_stored else {})
+        return origins
+
     def _digest(self, video: str) -> str | None:
         path = source_record(self.store(video))
         store, recorded = open_planned_store(self.store(video)), read_origin(path)

@@ -8,6 +8,7 @@ from mosformer.config.dataset import Dataset
 from mosformer.config.section import fingerprint
 from mosformer.config.splits import SPLITS
 from mosformer.datasets.alignment import ReadLabels, alignment_origin, gather_labels, label_files_origin, split_hashes
+from mosformer.datasets.splits import read_splits, require_no_copies
 from mosformer.errors import InputError
 from mosformer.formats.label_tables import as_read_path, hashes_path, read_hashes, split_path, timelines_path
 from mosformer.formats.origins import REPLACED, Origin, differences, read_origin
@@ -36,6 +37,15 @@ class PlannedFold:
     @property
     def label_archives(self) -> list[str]:
         return self.data.archives(self.dataset.label_names(), "labels")
+
+    def require_no_copies(self) -> None:
+        """Refuse copies among the files at hand, before any work is spent. The job that aligns labels looks again."""
+        try:
+            splits = self.labels.splits if self.is_read and self.labels else read_splits(self.dataset, self.data.source)
+            origins = self.data.origins(splits.videos)
+        except (InputError, OSError):  # which is for the job that reads the file to report
+            return
+        require_no_copies(splits, origins, self.data.name)
 
     @cached_property
     def is_read(self) -> bool:

@@ -4,11 +4,13 @@ import json
 import os
 import subprocess
 from itertools import takewhile
+from pathlib import Path
 from typing import Self
 
 from mosformer.config.section import Section
 
 _VARIABLE = "MOSFORMER_GPUS"
+_DEVICE_FILES = Path("/dev")
 
 
 class GpuTerms(Section):
@@ -39,5 +41,5 @@ def visible_cards() -> list[str]:
     try:
         command = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
         return subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout.split()
-    except (OSError, subprocess.SubprocessError):
-        return []
+    except (OSError, subprocess.SubprocessError):  # it fails behind a driver that was upgraded without a restart
+        return [str(index) for index, _ in enumerate(_DEVICE_FILES.glob("nvidia[0-9]*"))]

@@ -127,6 +127,11 @@ class Plan:
         return {run.folder: changes for run in self.runs.values() if (changes := run.changes())}
 
     @cached_property
+    def outdated_runs(self) -> dict[RunFolder, list[str]]:
+        """The stale runs, and those that will be once their replaced videos have been read."""
+        return {run.folder: changes for run in self.runs.values() if (changes := run.changes_with_replaced_files())}
+
+    @cached_property
     def decisions(self) -> Decisions:
         return self.decided or Decisions(
             editions={id: run.folder.edition for id, run in self.runs.items() if run.folder.edition > 1},
@@ -194,7 +199,7 @@ class Plan:
             chosen_on_test=is_trained and has_seen_test and not is_elsewhere,
             departures=method.departures(stage, description) if is_trained or description.features else [],
             notes=method.notes(stage, description) if is_trained else [],
-            is_users_own=not is_shipped(name, variant),
+            is_users_own=not is_shipped(name),
         )
 
     def _plan_final(self, data: PlannedData) -> PlannedFinal:

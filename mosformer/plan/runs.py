@@ -130,7 +130,16 @@ class PlannedRun:
             return []
         known = {name: digest for name, digest in self._basis.data.items() if digest != REPLACED}
         inherited = [change for run in (self.earlier, *self.cross_fitted) if run for change in run.changes()]
-        return list(dict.fromkeys([*inherited, *self.folder.changes(self._basis._replace(data=known))]))
+        changes = self.folder.changes(self._basis._replace(data=known))
+        if not changes and self._basis.code.keys() - self.folder.read_record()["code"].keys():
+            self.fold.data.ledger.note(self.folder.record, self._basis.code)  # so that an edit to those is noticed too
+        return list(dict.fromkeys([*inherited, *changes]))
+
+    def changes_with_replaced_files(self) -> list[str]:
+        """Add to `changes` the files that were replaced. Only if they give the same frames again is it current."""
+        if not self.folder.holds_work() or self.fold.labels is None:
+            return self.changes()
+        return list(dict.fromkeys([*self.changes(), *self.folder.changed_data(self.fold.hashes)]))
 
     def has_other_encoder(self) -> bool:
         """Whether its finished model holds other weights than those that its features are now made with."""

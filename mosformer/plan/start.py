@@ -23,6 +23,8 @@ def plan_workflow(config: Mapping[str, Any], command_line: Iterable[str] = ()) -
     """Plan, refuse stale runs, and hand all that down, whatever becomes of the files in the days that follow."""
     overrides = merge(read_usual_file(), _with_nulls(config))
     plan = Plan(load_settings(overrides), with_final=asks_for_final(command_line))
+    for fold in plan.folds.values():
+        fold.require_no_copies()
     if plan.stale_runs and plan.settings.stale == "stop":
         raise InputError(f"{describe_stale(plan.stale_runs)}. {STALE_ADVICE}")
     if plan.stale_runs and plan.settings.stale == "accept":

@@ -1,13 +1,11 @@
 """Runs that are tested on another dataset than they are trained on."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
 from mosformer.config.dataset import Dataset
-from mosformer.datasets.digests import input_origin
 from mosformer.errors import list_some
-from mosformer.formats.origins import Origin, read_origin, source_record
 from mosformer.plan.data import PlannedData
 from mosformer.plan.folds import PlannedFold
 from mosformer.plan.runs import PlannedRun
@@ -61,17 +59,7 @@ def require_unseen(transfer: Transfer, source: PlannedFold, target: PlannedFold)
     if source.labels and target.labels:
         trained = [video for split in transfer.learnt_from for video in source.labels.splits.of(split)]
         tested = target.labels.splits.test
-        transfer.require_unseen(_origins(source.data, trained), _origins(target.data, tested))
-
-
-def _origins(data: PlannedData, videos: Iterable[str]) -> dict[str, Origin]:
-    origins = {}
-    for video in videos:
-        if video not in data.pending and (recorded := read_origin(source_record(data.store(video)))):
-            origins[video] = recorded
-        elif file := data.input_at_hand(video):
-            origins[video] = input_origin(file, data.dataset)
-    return origins
+        transfer.require_unseen(source.data.origins(trained), target.data.origins(tested))
 
 
 def _phases_misfit(source: PlannedData, target: PlannedData) -> str | None:

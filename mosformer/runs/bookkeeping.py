@@ -11,6 +11,7 @@ from typing import Any
 from mosformer.config.section import Section
 from mosformer.errors import InputError
 from mosformer.formats.files import atomic, exclusively
+from mosformer.formats.origins import origin_path
 from mosformer.runs.folder import RUN_RECORD, STALE_ADVICE, Basis, RunFolder, describe_stale
 from mosformer.runs.provenance import environment
 
@@ -30,6 +31,7 @@ def open_record(
     for leftover in run.path.glob("resume/.*"):  # of a job that was killed while writing
         leftover.unlink()
     if not run.holds_work():
+        origin_path(run.record).unlink(missing_ok=True)
         settings = training and training.model_dump(mode="json")
         record: dict[str, Any] = {"training": settings, **basis._asdict(), "went_on_despite": [], "jobs": []}
     elif (changes := run.changes(basis)) and not accept_stale:

@@ -9,7 +9,7 @@ from mosformer.config.section import fingerprint
 from mosformer.config.variants import DEFAULT_METHOD
 from mosformer.errors import list_some
 from mosformer.formats.files import Format
-from mosformer.formats.origins import differences
+from mosformer.formats.origins import differences, read_origin
 from mosformer.versions import RELEASED_RUN_CODE
 
 RUN_RECORD = Format("run record", 2)
@@ -75,14 +75,16 @@ class RunFolder:
 
     def read_record(self) -> dict[str, Any]:
         record = RUN_RECORD.read_json(self.record)
-        return record if "versions" in record else _from_version_1(record)
+        record = record if "versions" in record else _from_version_1(record)
+        # The modules that a record does not list are noted beside it when they are first seen.
+        return {**record, "code": (read_origin(self.record) or {}) | record["code"]}
 
     def changes(self, basis: Basis) -> list[str]:
         """What is not as it was when this run was made. Data that is not at hand counts as unchanged."""
         record = self.read_record()
         versions, code = record["versions"], record["code"]
         changed = [f"the results of {name}" for name, now in basis.versions.items() if versions.get(name) != now]
-        changed += [name for name in sorted({*code, *basis.code}) if code.get(name) != basis.code.get(name)]
+        changed += [name for name in sorted(code) if code[name] != basis.code.get(name)]
         # Once it has gone on under a change, undoing that does not make it whole again.
         return list(dict.fromkeys([*changed, *self.changed_data(basis.data), *record["went_on_despite"]]))
 

@@ -7,9 +7,7 @@ from mosformer.config.section import Section
 from mosformer.config.splits import Split
 from mosformer.datasets.features.reading import FeatureLayout
 from mosformer.errors import InputError, list_some
-from mosformer.formats.origins import Origin
-
-_CONTENT_DIGESTS = ("sample", "crc32")
+from mosformer.formats.origins import Origin, contents
 
 
 class Transfer(Section):
@@ -30,8 +28,8 @@ class Transfer(Section):
 
     def require_unseen(self, trained: Mapping[str, Origin], tested: Mapping[str, Origin]) -> None:
         """By the digests of the videos' files. Names say nothing, since many datasets have a `video01`."""
-        seen = {content: video for video, origin in trained.items() for content in _contents(origin)}
-        twins = {video: seen[each] for video, origin in tested.items() for each in _contents(origin) if each in seen}
+        seen = {content: video for video, origin in trained.items() for content in contents(origin)}
+        twins = {video: seen[each] for video, origin in tested.items() for each in contents(origin) if each in seen}
         if twins:
             pairs = [f"{video} is {twin}" for video, twin in twins.items()]
             raise self.refusal(f"some test videos are training videos of {self.source} ({list_some(pairs)})")
@@ -44,7 +42,3 @@ class Transfer(Section):
                 f"{source.file} has the columns {list_some(source.columns)}, but {target.file} has "
                 f"{list_some(target.columns)}; list them in `features.columns`, and they are taken by name"
             )
-
-
-def _contents(origin: Origin) -> list[tuple[object, ...]]:
-    return [(name, origin[name], origin.get("extent")) for name in _CONTENT_DIGESTS if name in origin]

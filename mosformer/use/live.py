@@ -21,6 +21,7 @@ from mosformer.inference.model import Model
 from mosformer.layers.device import named_device, upload
 from mosformer.methods.models import load
 from mosformer.methods.stages import is_offline
+from mosformer.methods.trust import Modules
 
 LIVE_STATE = Format("recogniser state", 1)
 
@@ -38,13 +39,19 @@ class Recognizer:
     """Give it one frame a second.
 
     Without a `device`, a model stays where it is, and a model file goes to a GPU if there is one.
-    On a GPU the model is compiled first, unless `compile` is false.
+    On a GPU the model is compiled first, unless `compile` is false. `trust` and `accept_stale` are as for `load`.
     """
 
     def __init__(
-        self, model: Model | str | os.PathLike[str], *, device: str | torch.device | None = None, compile: bool = True
+        self,
+        model: Model | str | os.PathLike[str],
+        *,
+        device: str | torch.device | None = None,
+        compile: bool = True,
+        trust: Modules = (),
+        accept_stale: bool = False,
     ) -> None:
-        self._model = model if isinstance(model, Model) else load(model)
+        self._model = model if isinstance(model, Model) else load(model, trust=trust, accept_stale=accept_stale)
         if device is not None or not isinstance(model, Model):
             self._model.to(named_device(device))
         if is_offline(self._model.description):

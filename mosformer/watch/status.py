@@ -34,7 +34,7 @@ class Status:
     def _state(self, run: PlannedRun) -> str:
         if f"train/{run.id}/{run.folder.edition}" in self.running:
             return "running"
-        if run.folder in self.plan.stale_runs:
+        if run.folder in self.plan.outdated_runs:
             return "stale"
         if run.folder.model.exists():
             return "done"
@@ -62,7 +62,8 @@ class Status:
         for logs in sorted(plan.results.parent.glob("*/logs")):
             if logs.parent != plan.results and _running_jobs(logs):
                 yield f"Jobs of another preset are running: add `--config preset={logs.parent.name}` to see them."
-        if stale := {run.folder: plan.stale_runs[run.folder] for run in self.states if run.folder in plan.stale_runs}:
+        outdated = plan.outdated_runs
+        if stale := {run.folder: outdated[run.folder] for run in self.states if run.folder in outdated}:
             yield f"\n{describe_stale(stale)}. {STALE_ADVICE}."
 
     def _tables(self) -> str:

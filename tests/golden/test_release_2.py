@@ -61,6 +61,14 @@ def test_nothing_is_stale_or_made_again():
     assert [id for id, each in pending.predictions.items() if not each.true_history] == []
 
 
+def test_the_imports_of_a_users_method_are_followed_from_the_first_run_on():
+    plan = plan_here(use_variants="own")
+    assert not plan.stale_runs
+    plan.ledger.write()
+    Path("own_layers.py").write_text("def flat(windows):\n    return -windows.flatten(1)\n")
+    assert list(plan_here(use_variants="own").stale_runs.values()) == [["own_layers"]]
+
+
 @pytest.mark.parametrize("run", ["video/E", "features/E", "features/E-offline", "features/HMM"])
 def test_the_settings_in_a_runs_record_lead_to_its_folder(run):
     (table,) = RESULTS.glob(f"runs/{run}-{'?' * 10}/1/predictions.parquet")

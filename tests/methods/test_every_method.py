@@ -95,7 +95,8 @@ def trained(request, tmp_path_factory):
     found.case, takes_features = request.param, request.param[1] == "features"
     found.seconds = easy.features("f") if takes_features else easy.pictures("f")
     found.file = folder / "source" / ("f.npy" if takes_features else "f")
-    return found
+    with chdir(folder):  # whose configuration names the methods that are not ours
+        yield found
 
 
 def whole(model, seconds):

@@ -1,14 +1,19 @@
 """What a user's own method is told when it goes wrong, and when it is stale."""
 
 import re
+import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
 import mosformer
+from mosformer.plan.jobs import FinalJob
+from mosformer.plugins import own_code_digests
 from tests import easy_dataset as easy
 from tests.jobs import plan_here, run_pending_jobs
 from tests.support import documented
+from workflow_scripts.final import final
 
 
 @pytest.fixture
@@ -83,3 +88,109 @@ def test_an_earlier_stage_that_cannot_read_the_dataset_is_named(own):
     own(ON_A_TRUNK)
     with pytest.raises(mosformer.InputError, match="its first stage is tecno_trunk, and it reads pixels"):
         plan_here()
+
+
+WITH_A_HELPER = (
+    ("import mosformer\n", "import mosformer\n\nfrom . import helper\n"),
+    ("windows.flatten(1)", "helper.flat(windows)"),
+)
+
+
+@pytest.fixture
+def helper(own):
+    """The file of a module that the method imports."""
+    path = Path(own(*WITH_A_HELPER), "helper.py")
+    path.write_text("def flat(windows):\n    return windows.flatten(1)\n")
+    return path
+
+
+def negate(helper):
+    helper.write_text(helper.read_text().replace("return ", "return -"))
+
+
+def test_an_edit_to_a_module_that_it_imports_makes_its_runs_stale(helper):
+    run_pending_jobs()
+    negate(helper)
+    assert list(plan_here().stale_runs.values()) == [[f"{helper.parent}.helper"]]
+
+
+def test_imports_are_followed_in_every_form_without_running_them(tmp_path, monkeypatch):
+    files = {
+        "start.py": "import os, numpy, mosformer, absent\nimport spaced.inner.deep\n"
+        "def later():\n    from kit import tool, VALUE\n    importlib.import_module('by_name')",
+        "spaced/inner/deep.py": "import start",
+        "kit/__init__.py": "raise SystemExit",
+        "kit/tool.py": "from .parts.screw import *",
+        "kit/parts/__init__.py": "",
+        "kit/parts/screw.py": "from .. import glue",
+        "kit/glue.py": "",
+        "kit/unused.py": "",
+        "by_name.py": "",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    expected = {name.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for name in files}
+    assert own_code_digests(["start:Method"]).keys() == expected - {"kit.unused"}
+    (tmp_path / "kit/glue.py").write_text("def (")
+    with pytest.raises(mosformer.InputError, match=r"glue\.py, line 1"):
+        own_code_digests(["start:Method"])
+
+
+@pytest.mark.parametrize("edited", ["helper", "parts"])
+def test_old_weights_do_not_run_under_new_code_unless_that_is_asked_for(helper, cli, edited):
+    (run,) = run_pending_jobs().runs.values()
+    command = ("predict", run.folder.model, "source/f.npy", "-o", "f.csv")
+    assert cli(*command)[0] == 0
+    negate(helper.with_stem(edited))
+    status, _, errors = cli(*command)
+    assert status == 2
+    assert f"{helper.parent}.{edited} changed since" in errors
+    with pytest.raises(mosformer.InputError, match="changed since"):
+        mosformer.Recognizer(run.folder.model)
+    assert cli(*command, "--accept-stale")[0] == 0
+
+
+def test_a_model_file_imports_only_a_module_that_is_trusted(own, cli, monkeypatch):
+    package = own()
+    (run,) = run_pending_jobs().runs.values()
+    Path("elsewhere").mkdir()
+    model, features = shutil.copy(run.folder.model, "elsewhere/model").rpartition("/")[2], "../source/f.npy"
+    monkeypatch.chdir("elsewhere")
+    for module in (package, f"{package}.parts"):
+        monkeypatch.delitem(sys.modules, module)
+
+    for trust in ((), package[:-1], [f"{package}.parts"]):
+        with pytest.raises(mosformer.InputError, match=f"`--trust {package}`"):
+            mosformer.load(model, trust=trust)
+    for command in (["predict", "-o", "f.csv"], ["predict", "--live"], ["explain", "--start", 0]):
+        status, _, errors = cli(*command, model, features)
+        assert (status, f"`--trust {package}`" in errors) == (2, True)
+    assert package not in sys.modules
+
+    assert mosformer.load(model, trust=package).phases == easy.PHASES
+    assert mosformer.Recognizer(model, trust=[package]).description.phases == easy.PHASES
+    for flags in (["-o", "f.csv"], ["--live"]):
+        assert cli("predict", model, features, *flags, "--trust", package)[0] == 0
+
+
+def test_a_backbone_needs_trust_too(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    settings = {"model": {"backbone": "tests.use.own_backbone:build"}, "training": {"epochs": 1}}
+    easy.write_easy_dataset(tmp_path, of_features=True, use_variants="baseline", **settings)
+    (run,) = run_pending_jobs().runs.values()
+    assert mosformer.load(run.folder.model).phases == easy.PHASES
+    Path("config.yaml").unlink()
+    with pytest.raises(mosformer.InputError, match=r"`--trust tests\.use\.own_backbone`"):
+        mosformer.load(run.folder.model)
+    assert mosformer.load(run.folder.model, trust="tests.use").phases == easy.PHASES
+
+
+def test_a_final_model_knows_its_code_too(helper):
+    plan = run_pending_jobs(with_final=True)
+    final(FinalJob.of(plan.finals["easy"], plan), Path("final.safetensors"), Path("card.md"))
+    assert mosformer.load("final.safetensors").phases == easy.PHASES
+    negate(helper)
+    with pytest.raises(mosformer.InputError, match="helper changed since"):
+        mosformer.load("final.safetensors")

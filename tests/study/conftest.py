@@ -26,4 +26,4 @@ def model_file(tmp_path_factory):
 @pytest.fixture
 def predict(model_file, tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
-    return lambda *arguments: cli("predict", model_file, *arguments)
+    return lambda *arguments: cli("predict", model_file, "--trust", "by_colour", *arguments)

@@ -83,10 +83,10 @@ def test_a_stopped_run_goes_on_but_not_with_another_recording_or_model(cohort, p
     assert recognised[2:] == ["Meier"]
     assert pd.read_parquet("out/Meier.parquet").phase.tolist() == [1] * 7 + [2] * 2
 
-    other = mosformer.load(model_file)
+    other = mosformer.load(model_file, trust="by_colour")
     other.head.bias.data[0] = 100
     save(other, Path("other"))
-    cli("predict", "other", *cohort, "-o", "study.xlsx")
+    cli("predict", "other", "--trust", "by_colour", *cohort, "-o", "study.xlsx")
     assert durations(sheet(), "Meier") == [9, 0, 0]
 
 

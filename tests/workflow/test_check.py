@@ -114,9 +114,9 @@ def test_the_label_stages_run_on_every_real_timeline(shared, tmp_path, name, com
     dataset = load_settings({"preset": "paper", "datasets": {"bernbypass70": bern}}).datasets[name].of_fold(0)
     official = official_labels(shared, name, dataset, tmp_path)
     as_read = gather_labels(dataset, Source([tmp_path, shared / "data/bernbypass70-labels.zip"]))
-    for video, phases in as_read.phases.items():
+    for seed, (video, phases) in enumerate(as_read.phases.items()):
         seconds = max(official[video]) + 1 if video in official else len(phases)
-        write_store(store_path(tmp_path, video), noise(seconds, side=1), FrameSettings(size=1))
+        write_store(store_path(tmp_path, video), noise(seconds, seed, side=1), FrameSettings(size=1))
     align_labels(dataset, as_read, tmp_path, tmp_path)
 
     rows = pd.concat(pd.read_parquet(tmp_path / f"{split}.parquet") for split in SPLITS)

@@ -57,7 +57,11 @@ def test_two_local_jobs_run_at_once_on_different_cards(folder, two_cards):
     write_easy_dataset(folder, of_features=True, use_variants="M", training={"epochs": 1})
     run_pending_jobs()
     model = {"backbone": "tests.workflow.meeting_backbone:build"}
-    changes = {"seeds": [1, 2], "variants": {"M": {"model": model}}, "compute": {"gpus": 1, "threads": 8}}
+    changes = {
+        "seeds": [1, 2],
+        "variants": {"M": {"model": model}},
+        "compute": {"gpus": 1, "threads": 8, "allow_cpu": True},
+    }
     models = [run.folder.model for run in plan_here(**changes).runs.values()]
     output = mosformer_run(folder, *models, "--config", *(f"{key}={value}" for key, value in changes.items()))
     assert sorted(path.read_text() for path in folder.glob("*.card")) == ["GPU-first", "GPU-second"]
@@ -92,7 +96,17 @@ def test_the_users_choice_of_cards_is_kept(two_cards, monkeypatch, chosen, cards
     assert visible_cards() == cards
 
 
-@pytest.mark.parametrize(("terms", "is_seen"), [({"reserved": True}, False), ({"cards": ["0"]}, True)])
+def test_cards_are_counted_where_nvidia_smi_fails(folder, two_cards, monkeypatch):
+    (folder / "bin/nvidia-smi").write_text("#!/bin/sh\necho Driver/library version mismatch\nexit 18\n")
+    for name in ("nvidia3", "nvidiactl"):
+        (folder / name).touch()
+    monkeypatch.setattr("mosformer.plan.gpus._DEVICE_FILES", folder)
+    assert visible_cards() == ["0"]
+
+
+@pytest.mark.parametrize(
+    ("terms", "is_seen"), [({"reserved": True}, False), ({"cards": ["0"]}, True), ({"cards": ["0"]}, False)]
+)
 def test_a_job_stops_at_a_gpu_that_it_cannot_use(unusable_card, terms, is_seen):
     unusable_card(is_seen)
     GpuTerms(asked_for=True, **terms).hand_down()
@@ -123,9 +137,10 @@ def test_a_build_for_the_cpu_is_named_as_the_cause(monkeypatch):
 
 
 @pytest.mark.parametrize(("allow_cpu", "passes"), [(False, False), (True, True)])
-def test_check_runs_a_kernel(folder, unusable_card, cli, allow_cpu, passes):
+@pytest.mark.parametrize("is_seen", [True, False])
+def test_check_runs_a_kernel(folder, unusable_card, cli, allow_cpu, passes, is_seen):
     configure(folder, compute={"gpus": 1, "allow_cpu": allow_cpu})
-    unusable_card(is_seen=True)
+    unusable_card(is_seen)
     status, *said = cli("check")
     assert (status == 0) == passes
     assert NO_KERNEL in "".join(said)

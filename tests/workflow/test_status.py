@@ -3,6 +3,8 @@ import re
 import subprocess
 import sys
 
+import cv2
+import numpy as np
 import pytest
 
 from mosformer.errors import Stopped
@@ -102,3 +104,24 @@ def test_it_reads_a_released_project_without_torch_and_changes_nothing(project):
     )
     assert re.search(r"^Trainings: +4 done, 1 stopped$", output.stdout, re.MULTILINE)
     assert files(project) == before
+
+
+@pytest.mark.parametrize("of_features", [True, False])
+def test_a_replaced_training_input_shows_at_once(tmp_path, monkeypatch, status, cli, of_features):
+    monkeypatch.chdir(tmp_path)
+    variants = {"mine": {"method": "tests.stepwise:Plain", "training": {"epochs": 1}}}
+    easy.write_easy_dataset(tmp_path, of_features, use_variants="mine", variants=variants)
+    run_pending_jobs()
+
+    def replace(video):
+        if of_features:
+            np.save(f"source/{video}.npy", -easy.features(video))
+        for image in tmp_path.glob(f"source/{video}/*.png"):
+            cv2.imwrite(image, 255 - cv2.imread(image))
+
+    replace(easy.SPLITS["test"][-1])
+    assert "Trainings: 1 done\nPredictions: 0 of 1 made" in status()
+    replace("a")
+    assert "Trainings: 1 stale\n" in status()
+    assert "stale, as the train frames changed since" in status()
+    assert "stale, as the train frames changed since" in cli("check")[1]

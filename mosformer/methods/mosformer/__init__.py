@@ -26,6 +26,7 @@ class MoSFormerMethod(Method):
         return merge(common.model_dump(include={"model", "training"}), overrides)
 
     def check(self, stage: Stage, variant: Variant) -> None:
+        stage.model.check_window()
         impressions, every = stage.model.impressions, stage.training.sample_every
         if impressions.enabled and any(offset % every for offset in impressions.offsets):
             raise ValueError(

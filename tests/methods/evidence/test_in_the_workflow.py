@@ -57,12 +57,6 @@ def test_the_demo_has_the_rows_on_each_synthetic_dataset():
     assert all(found[-3:] == EVIDENCE for found in rows(plan_of(preset="demo")).values())
 
 
-def test_the_file_that_init_writes_asks_for_the_rows(tmp_path, monkeypatch, cli):
-    monkeypatch.chdir(tmp_path)
-    cli("init")
-    assert yaml.safe_load((tmp_path / "config.yaml").read_text())["add_variants"] == EVIDENCE
-
-
 def test_settings_for_a_row_that_was_added_are_laid_over_ours():
     plan = plan_of(preset="laptop", add_variants="E", variants={"E": {"training": {"epochs": 10}}})
     training = run_named(plan, "E").training

@@ -58,7 +58,7 @@ def test_training_inference_files_and_live_use_work_unchanged(tmp_path, settings
 
     (benchmarked,) = recognise(model, [cached], 8)
     save(model, tmp_path / "model")
-    recognizer = mosformer.Recognizer(mosformer.load(tmp_path / "model"))
+    recognizer = mosformer.Recognizer(mosformer.load(tmp_path / "model", trust=OWN))
     assert np.stack([recognizer.step(frame).probabilities for frame in frames]) == pytest.approx(
         benchmarked.numpy(), abs=1e-5
     )
