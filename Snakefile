@@ -34,4 +34,6 @@ rule all:
 onstart:
     plan.ledger.write()
     leave_gpus_to_a_cluster()
+    if not workflow.local_exec:
+        note_use_of_a_cluster()
     logger.info(f"Preset '{settings.preset}': outputs go to {RESULTS}/ and {REPORTS}/")

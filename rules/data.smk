@@ -11,8 +11,8 @@ rule synthesise:
     params:
         job=lambda wildcards: SynthesisJob(dataset=pending.synthetic[wildcards.synthetic].dataset).to_json(),
     resources:
-        mem_mb=1000,
-        runtime=20,
+        mem_mb=growing_memory(1000),
+        runtime=growing_minutes(20),
     conda:
         "environment.yaml"
     shell:
@@ -48,8 +48,8 @@ rule read_labels:
         job=labels_job,
     priority: 2  # so that a faulty label file shows before hours of extraction
     resources:
-        mem_mb=2000,
-        runtime=20,
+        mem_mb=growing_memory(2000),
+        runtime=growing_minutes(20),
     conda:
         "environment.yaml"
     shell:
@@ -69,8 +69,8 @@ rule read_steps:
         job=lambda wildcards: StepsJob.of(pending.steps[wildcards.steps]).to_json(),
     priority: 2
     resources:
-        mem_mb=2000,
-        runtime=20,
+        mem_mb=growing_memory(2000),
+        runtime=growing_minutes(20),
     conda:
         "environment.yaml"
     shell:
@@ -90,8 +90,8 @@ rule extract:
         job=lambda wildcards, threads: ExtractJob.of(pending.stores[wildcards.store], threads).to_json(),
     threads: min(4, settings.compute.threads)
     resources:
-        mem_mb=2000,
-        runtime=60,
+        mem_mb=growing_memory(2000),
+        runtime=growing_minutes(60),
     conda:
         "environment.yaml"
     shell:
@@ -114,8 +114,8 @@ rule align:
     params:
         job=align_job,
     resources:
-        mem_mb=2000,
-        runtime=20,
+        mem_mb=growing_memory(2000),
+        runtime=growing_minutes(20),
     conda:
         "environment.yaml"
     shell:

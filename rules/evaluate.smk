@@ -17,7 +17,7 @@ rule predict:
     resources:
         gpu=min(settings.compute.gpus, 1),
         mem_mb=settings.compute.memory_mb,
-        runtime="4h",
+        runtime=growing_minutes(240),
     conda:
         "environment.yaml"
     shell:
@@ -35,8 +35,8 @@ rule read_predictions:
     params:
         job=other_predictions_job,
     resources:
-        mem_mb=2000,
-        runtime=10,
+        mem_mb=growing_memory(2000),
+        runtime=growing_minutes(10),
     conda:
         "environment.yaml"
     shell:
@@ -57,7 +57,7 @@ rule counterfactuals:
     resources:
         gpu=min(settings.compute.gpus, 1),
         mem_mb=settings.compute.memory_mb,
-        runtime=60,
+        runtime=growing_minutes(60),
     conda:
         "environment.yaml"
     shell:
@@ -77,8 +77,8 @@ rule metrics:
     params:
         job=lambda wildcards: metrics_job(COMPARISON),
     resources:
-        mem_mb=2000,
-        runtime=10,
+        mem_mb=growing_memory(2000),
+        runtime=growing_minutes(10),
     conda:
         "environment.yaml"
     shell:

@@ -14,8 +14,8 @@ rule final_model:
     params:
         job=lambda wildcards: FinalJob.of(plan.finals[wildcards.final], plan).to_json(),
     resources:
-        mem_mb=8000,
-        runtime=20,
+        mem_mb=growing_memory(8000),
+        runtime=growing_minutes(20),
     conda:
         "environment.yaml"
     shell:

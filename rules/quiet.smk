@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import shlex
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from mosformer.watch.wording import job_name
 # Snakemake has no events for these messages.
 INTERRUPTED, TERMINATED = "Terminating processes on user request", "Will exit after finishing currently running jobs"
 AFTER_A_FAILURE = ("Exiting because a job execution failed", "At least one job did not complete successfully")
-ON_A_CLUSTERS_FAILURE = "For further error details"
+AFTER_A_CLUSTERS_VERDICT = re.compile("For further error details|Detailed failure reason unavailable")
 
 
 class QuietRun(logging.Handler):
@@ -48,7 +49,7 @@ class QuietRun(logging.Handler):
             case LogEvent.JOB_FINISHED:
                 self.monitor.finished(record.job_id)
             case LogEvent.JOB_ERROR if not self.is_interrupted:
-                verdict = (record.rule_msg or "").partition(ON_A_CLUSTERS_FAILURE)[0].strip()
+                verdict = AFTER_A_CLUSTERS_VERDICT.split(record.rule_msg or "")[0].strip()
                 self.monitor.failed([record.jobid], verdict, record.log[1:])
             case LogEvent.GROUP_ERROR if not self.is_interrupted:
                 self.monitor.failed([job["jobid"] for job in record.job_error_info], "", record.aux_logs)

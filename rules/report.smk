@@ -21,7 +21,7 @@ rule measure_costs:
     resources:
         gpu=min(settings.compute.gpus, 1),
         mem_mb=settings.compute.memory_mb,
-        runtime=120,
+        runtime=growing_minutes(120),
     conda:
         "environment.yaml"
     shell:
@@ -44,8 +44,8 @@ rule table:
             tables=[wildcards.table], cases=cases_files(wildcards.table), costs=COSTS, **FOR_TABLES
         ),
     resources:
-        mem_mb=2000,
-        runtime=10,
+        mem_mb=growing_memory(2000),
+        runtime=growing_minutes(10),
     conda:
         "environment.yaml"
     shell:
@@ -96,8 +96,8 @@ rule figure2:
     params:
         job=lambda wildcards: report_job(figure=settings.figure2, latex=settings.latex),
     resources:
-        mem_mb=2000,
-        runtime=10,
+        mem_mb=growing_memory(2000),
+        runtime=growing_minutes(10),
     conda:
         "environment.yaml"
     shell:
@@ -115,8 +115,8 @@ rule curves:
     params:
         job=lambda wildcards: report_job(latex=settings.latex),
     resources:
-        mem_mb=1000,
-        runtime=10,
+        mem_mb=growing_memory(1000),
+        runtime=growing_minutes(10),
     conda:
         "environment.yaml"
     shell:
@@ -134,8 +134,8 @@ rule agreement:
     params:
         job=lambda wildcards: report_job(latex=settings.latex),
     resources:
-        mem_mb=1000,
-        runtime=10,
+        mem_mb=growing_memory(1000),
+        runtime=growing_minutes(10),
     conda:
         "environment.yaml"
     shell:
@@ -163,8 +163,8 @@ rule page:
             **FOR_TABLES,
         ),
     resources:
-        mem_mb=4000,
-        runtime=10,
+        mem_mb=growing_memory(4000),
+        runtime=growing_minutes(10),
     conda:
         "environment.yaml"
     shell:

@@ -10,6 +10,10 @@ from mosformer.errors import BAD_INPUT_STATUS, InputError, describe
 from mosformer.plan.pending import Pending
 from mosformer.plan.reports import table_names
 from mosformer.plan.start import handed_down_plan, plan_workflow
+from mosformer.runs.project_lock import hold_project, note_use_of_a_cluster
+
+if workflow.is_main_process:
+    hold_project(clear_leftovers=True)
 
 try:
     # A cluster's jobs read this file again. They only carry out what the main process has planned.

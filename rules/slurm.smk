@@ -1,17 +1,33 @@
-"""What SLURM's executor plugin and users' profiles do not know."""
+"""Repairs to SLURM's executor plugins, which have no settings for them. `make test-cluster` tries each one."""
+
+import os
+import shlex
+import shutil
 
 import snakemake_executor_plugin_slurm as slurm_plugin
 
-
-async def query_plain_states(command, logger, query=slurm_plugin.query_job_status):
-    """`sacct` says `CANCELLED by <uid>`. The plugin takes that for a running job, and would wait forever."""
-    states, seconds = await query(command, logger)
-    return states and {job: state.partition(" by ")[0] for job, state in states.items()}, seconds
+from mosformer.runs.slurm import job_states, squeue_command
 
 
-slurm_plugin.query_job_status = query_plain_states  # the plugin has no setting for it
+async def query_states(command, logger, query=slurm_plugin.query_job_status):
+    """Ask both squeue and sacct, since the plugin waits for ever on some answers of either, and on none."""
+    run_name = shlex.split(command)[-1]
+    recorded, _ = await query(slurm_plugin.query_job_status_sacct(run_name), logger)
+    queued, seconds = await query(squeue_command(run_name), logger)
+    return job_states(queued, recorded), seconds or 0
 
-# A profile that was copied from an earlier release names no GPU partition for this rule.
-resources_by_rule = workflow.resource_settings.overwrite_resources
-if "predict" in resources_by_rule:
-    resources_by_rule.setdefault("measure_costs", resources_by_rule["predict"])
+
+def leave_the_outer_job(delete_variables=slurm_plugin.delete_slurm_environment):
+    """When Snakemake itself runs in a job, the plugin forgets that job, but also where SLURM's configuration is."""
+    kept = {name: value for name, value in os.environ.items() if name.startswith("SLURM_CONF")}
+    delete_variables()
+    os.environ.update(kept)
+
+
+slurm_plugin.query_job_status = query_states
+slurm_plugin.delete_slurm_environment = leave_the_outer_job
+
+# Within a job, the job-step plugin drops SLURM_CONF before it calls srun. Our srun puts it back.
+if workflow.remote_exec and "SLURM_CONF" in os.environ and "MOSFORMER_SRUN" not in os.environ:
+    os.environ.update(MOSFORMER_SRUN=shutil.which("srun") or "", MOSFORMER_SLURM_CONF=os.environ["SLURM_CONF"])
+    os.environ["PATH"] = os.pathsep.join([os.path.join(workflow.basedir, "rules/bin"), os.environ["PATH"]])

@@ -39,8 +39,8 @@ rule encode:
     threads: threads_of_one_gpu
     resources:
         gpu=min(settings.compute.gpus, 1),
-        mem_mb=4000,
-        runtime="4h",
+        mem_mb=growing_memory(4000),
+        runtime=growing_minutes(240),
     conda:
         "environment.yaml"
     shell:
@@ -81,8 +81,8 @@ rule import_checkpoint:
     params:
         job=lambda wildcards: TrainJob.of(pending.imports[wildcards.imported], plan).to_json(),
     resources:
-        mem_mb=8000,
-        runtime=20,
+        mem_mb=growing_memory(8000),
+        runtime=growing_minutes(20),
     conda:
         "environment.yaml"
     shell:
@@ -102,7 +102,7 @@ rule time_training:
     resources:
         gpu=min(settings.compute.gpus, 1),
         mem_mb=settings.compute.memory_mb,
-        runtime=30,
+        runtime=growing_minutes(30),
     conda:
         "environment.yaml"
     shell:

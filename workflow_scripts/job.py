@@ -15,6 +15,7 @@ from typing import get_type_hints
 from mosformer.errors import BAD_INPUT_STATUS, InputError, Stopped, describe
 from mosformer.formats.heartbeat import beating
 from mosformer.formats.job_logs import ENTRY_FORMAT, HEARTBEAT_SUFFIX
+from mosformer.runs.project_lock import hold_project
 
 log = logging.getLogger("mosformer")
 
@@ -29,6 +30,7 @@ def run(work: Callable[..., None], first: Callable[[], None] | None = None) -> N
     parser.add_argument("--job-log", type=Path, required=True)
     arguments = parser.parse_args()
     _start_log(arguments.job_log)
+    hold_project()
     gc.freeze()
     gc.set_threshold(_USUAL_GC_THRESHOLD)  # now that the imports are done: tensors in cycles must not pile up
     try:

@@ -17,4 +17,6 @@ def main(arguments: list[str]) -> int:
     if _OWN_OUTPUT_FLAG not in arguments:
         os.environ[QUIET_VARIABLE] = "1"
     snakefile, flags = workflow_folder() / "Snakefile", [word for word in arguments if word != _OWN_OUTPUT_FLAG]
-    os.execv(sys.executable, [sys.executable, "-m", "snakemake", f"--snakefile={snakefile}", *flags])
+    os.execv(
+        sys.executable, [sys.executable, "-m", "snakemake", f"--snakefile={snakefile}", "--rerun-incomplete", *flags]
+    )

@@ -7,7 +7,7 @@ from threading import Event, RLock, Thread
 from time import monotonic
 
 from mosformer.errors import list_some
-from mosformer.formats.job_logs import STOPPED, failure_to_start, read_log
+from mosformer.formats.job_logs import STOPPED, cluster_fault, failure_to_start, read_log
 from mosformer.watch.forecast import Forecast, UnderWay
 from mosformer.watch.job import WatchedJob
 from mosformer.watch.screens import Snapshot, open_screen, say
@@ -60,6 +60,8 @@ class Monitor:
                 printed = [*map(Path, cluster_logs), self._run_log]
                 fault = None if job.has_begun() else failure_to_start("".join(map(read_log, printed)))
                 cause = f"it could not start: {fault}" if fault else verdict or _likely_cause(job)
+                if not fault and cluster_logs:
+                    cause = _with_cluster_fault(verdict, Path(cluster_logs[0])) or cause
                 self._report(id, job, cause, [job.log, *printed])
 
     def close(self) -> None:
@@ -113,3 +115,10 @@ class Monitor:
 def _likely_cause(job: WatchedJob) -> str:
     was_stopped = any(warning.startswith(STOPPED) for warning in job.logged("WARNING"))
     return "it was told to stop, and has saved its work" if was_stopped else _NO_REASON
+
+
+def _with_cluster_fault(verdict: str, cluster_log: Path) -> str:
+    if "FAILED" in verdict and not cluster_log.exists():
+        return f"{verdict} It left no log. Can the nodes write to {cluster_log.parent}?"
+    fault = cluster_fault(read_log(cluster_log))
+    return f"{verdict} Its log says: {fault}".strip() if fault else verdict

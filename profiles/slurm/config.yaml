@@ -7,17 +7,16 @@ default-resources:
   # slurm_partition: cpu
   tmpdir: system_tmpdir # node-local scratch for one video at a time: $TMPDIR, or a path such as "'/scratch'"
 set-resources:
-  train: &gpu_job
-    runtime: 24h # at most the partition's limit; a training goes on in as many jobs as it needs
+  predict: &gpu_job
+    nodes: 1
     # slurm_partition: gpu
-  predict: &short_gpu_job
+  train:
     <<: *gpu_job
-    runtime: 4h
-  encode: *short_gpu_job
-  counterfactuals: *short_gpu_job
-  time_training: *short_gpu_job
-  measure_costs: *short_gpu_job
-# slurm-status-command: squeue # without an accounting database, where Snakemake would wait forever
+    runtime: 24h # At most your partitions' limit. No job asks for more, and a training goes on in further jobs.
+  encode: *gpu_job
+  counterfactuals: *gpu_job
+  time_training: *gpu_job
+  measure_costs: *gpu_job
 
 executor: slurm
 jobs: 50
@@ -25,8 +24,9 @@ local-cores: 2
 latency-wait: 120
 keep-going: true # one dataset's trouble does not stop the others
 rerun-incomplete: true
-slurm-requeue: true # after pre-emption
+slurm-requeue: true # after pre-emption, where the cluster allows it
+slurm-status-command: squeue # sacct is asked too, where there is an accounting database
 retries: 3 # a training that got further than before uses up none
 
 # Small jobs share an allocation.
-groups: [metrics=report, table=report, figure2=report, curves=report, page=report]
+groups: [metrics=report, table=report, figure2=report, curves=report, agreement=report, page=report]

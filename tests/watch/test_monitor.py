@@ -132,3 +132,25 @@ def test_a_download_shows_how_much_has_arrived(tmp_path):
     with (tmp_path / ".videos.zip.part").open("wb") as arrived:
         arrived.truncate(2 * 10**8)
     assert download.look().text == "download videos.zip, 0.2 of 1.0 GB"
+
+
+@pytest.mark.parametrize(
+    ("printed", "cause"),
+    [
+        ("srun: error: fetch_config: DNS SRV lookup failed", "srun: error: fetch_config: DNS SRV lookup failed"),
+        (
+            "slurmstepd-a: error: *** JOB 7 ON a CANCELLED DUE TO TIME LIMIT ***",
+            "JOB 7 ON a CANCELLED DUE TO TIME LIMIT",
+        ),
+        ("[2026-01-01T10:00:00.001] error: Detected 1 oom_kill event", "Detected 1 oom_kill event"),
+        ("/var/spool/slurm_script: 4: /opt/python: not found", "/var/spool/slurm_script: 4: /opt/python: not found"),
+        ("Traceback:\n  File\nModuleNotFoundError: No module named 'x'", "ModuleNotFoundError: No module named 'x'"),
+    ],
+)
+def test_the_cause_in_a_clusters_log_reaches_the_terminal(monitor, capsys, printed, cause):
+    Path("7.log").write_text(f"Building DAG of jobs...\nsrun: error: a: task 0: Exited with exit code 1\n{printed}\n")
+    start(monitor, 1)
+    monitor.failed([1], "SLURM says FAILED.", ["7.log"])
+    assert capsys.readouterr().err.startswith(
+        f"mosformer: error: extract 1: SLURM says FAILED. Its log says: {cause}\n"
+    )
