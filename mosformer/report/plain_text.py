@@ -22,7 +22,7 @@ def to_csv(table: Table) -> str:
                     record |= {f"{heading} {value.name}".strip(): value.number for value in cell}
             records.append({**record, "Notes": " ".join(line.notes)})
     order = ["Dataset", *table.headings, "Notes"]
-    names = dict.fromkeys(name for record in records for name in record) or order
+    names = dict.fromkeys(name for record in sorted(records, key=len, reverse=True) for name in record) or order
     text = io.StringIO()
     writer = csv.DictWriter(text, sorted(names, key=lambda name: _place(name, order)), lineterminator="\n")
     writer.writeheader()

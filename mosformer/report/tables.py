@@ -150,17 +150,19 @@ class Tables:
         def lines(results: Results) -> Iterator[Line]:
             for row in results.panel.rows:
                 pairs = [find_pairs(results.runs(row), quantity) for quantity in QUANTITIES]
-                yield self._line(row, ["All", *_agreements([agreement(each) if each else None for each in pairs])])
+                duration, start = (agreement(each) if each else None for each in pairs)
+                yield self._line(row, ["All", *_agreement(duration, has_bias=False), *_agreement(start)])
                 if row.variant == self.for_studies.get(results.panel.dataset):
                     durations, starts = map(by_phase, pairs)
                     for phase, found in durations.items():
-                        name = results.panel.phases[phase]
-                        yield self._line(row, [name, *_agreements([found, starts.get(phase)])], f"phase {phase}")
+                        cells = [results.panel.phases[phase], *_agreement(found), *_agreement(starts.get(phase))]
+                        yield self._line(row, cells, f"phase {phase}")
 
         caption = (
             "In seconds, over the test videos of all runs: the mean absolute error, the bias (predicted minus true), "
             "and the 95% limits of agreement. A duration counts where the truth or the prediction has the phase, and a "
-            "start where both do. Phases are given singly for the row that a study would use."
+            "start where both do. Durations have a bias only phase by phase, since one phase gains what another loses. "
+            "Phases are given singly for the row that a study would use."
         )
         headings = TABLE_COLUMNS["durations"]
         return Table("durations", "Errors in durations and starts", caption, headings, blocks_of(self.datasets, lines))
@@ -213,16 +215,15 @@ def _quoted(paper: Published, metrics: Sequence[str]) -> list[list[Value]]:
     return [[value._replace(merit=None) for value in cell] for cell in cells]
 
 
-def _agreements(found: Sequence[Agreement | None]) -> Iterator[Cell]:
-    for each in found:
-        if each is None:
-            yield from ([], [])
-            continue
-        bias = [Value(each.bias, "{:+z.0f}")]
-        if each.limits:
-            low, high = each.limits
-            bias += [Value(low, " [{:+z.0f},", "lower limit", may_wrap=True), Value(high, " {:+z.0f}]", "upper limit")]
-        yield from ([Value(each.error, "{:.0f}", merit=-round(each.error))], bias)
+def _agreement(found: Agreement | None, has_bias: bool = True) -> list[Cell]:
+    """Return two cells: the error, and the bias with its limits."""
+    if found is None:
+        return [[], []]
+    bias = [Value(found.bias, "{:+z.0f}")] if has_bias else []
+    if found.limits:
+        low, high = found.limits
+        bias += [Value(low, " [{:+z.0f},", "lower limit", may_wrap=True), Value(high, " {:+z.0f}]", "upper limit")]
+    return [[Value(found.error, "{:.0f}", merit=-round(found.error))], bias]
 
 
 def _code(phase: int) -> str:

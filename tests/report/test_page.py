@@ -5,7 +5,7 @@ from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import Select
 
-from tests.browser import chromium, press
+from tests.browser import chromium, press, wait_for
 
 PHONE = {"width": 375, "height": 667, "deviceScaleFactor": 1, "mobile": True}
 A4 = {"width": round(180 / 25.4 * 96), "height": 1000, "deviceScaleFactor": 1, "mobile": False}  # within its margins
@@ -127,15 +127,47 @@ def test_on_a4_no_column_is_lost_and_the_legend_keeps_its_colours(page):
     assert len(set(each(page, f"{CHOLEC80} .legend rect", "getComputedStyle(each).fill"))) == 7
 
 
-def test_videos_can_be_sorted_and_methods_hidden(page, cholec80, full_report, monkeypatch):
-    def order():
-        return each(page, f"{CHOLEC80} figcaption", "each.firstChild.textContent.trim()")
+def order(page):
+    return each(page, f"{CHOLEC80} figcaption", "each.firstChild.textContent.trim()")
 
+
+def test_after_back_the_menu_names_the_order_of_the_list(page, tmp_path):
+    orders = {"name": order(page)}
+    Select(find(page, f"{CHOLEC80} select")).select_by_value("2")
+    orders["2"] = order(page)
+    assert orders["2"] != orders["name"]
+    (tmp_path / "other.html").write_text("<title>Another page</title>")
+    page.get((tmp_path / "other.html").as_uri())
+    page.back()
+    assert order(page) == orders[find(page, f"{CHOLEC80} select").get_attribute("value")]
+
+
+def test_a_scroll_that_begins_on_a_ribbon_leaves_the_accuracies(page):
+    page.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", PHONE)
+    accuracies, ribbon = each(page, ".figure"), find(page, f"{CHOLEC80} [data-method='2'] svg")
+    box = page.execute_script("return arguments[0].getBoundingClientRect()", ribbon)
+    top = page.execute_script("return scrollY")
+    for kind, heights in (("touchStart", [0]), ("touchMove", [30]), ("touchMove", [90]), ("touchEnd", [])):
+        points = [{"x": box["left"] + 20, "y": box["top"] + 5 - height} for height in heights]
+        page.execute_cdp_cmd("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    wait_for(page, lambda: page.execute_script("return scrollY") > top)
+    assert each(page, ".figure") == accuracies
+
+
+def test_durations_have_a_bias_only_phase_by_phase(page):
+    rows = each(page, "#durations tr:has(th[scope=row])", "[1, 3].map(at => each.cells[at].textContent.trim())")
+    assert {(phase == "All", bias.startswith("[")) for phase, bias in rows} == {(True, True), (False, False)}
+
+
+def test_videos_can_be_sorted_by_all_seeds_and_methods_hidden(page, cholec80, full_report, monkeypatch):
     run, choice = first_run(cholec80, full_report, "baseline", monkeypatch), Select(find(page, f"{CHOLEC80} select"))
+    _, second_run = cholec80.runs(cholec80.panel.row("baseline"))
+    means = {video: (run.accuracies[video] + second_run.accuracies[video]) / 2 for video in run.videos}
     choice.select_by_visible_text("accuracy of Surgformer, worst first")
-    assert order() == sorted(run.videos, key=run.accuracies.get) != run.videos
+    assert order(page) == sorted(means, key=means.get) != sorted(means, key=run.accuracies.get)
+    assert each(page, f"{CHOLEC80} [data-method='2'] .figure") == [f"{mean:.1f}" for mean in sorted(means.values())]
     choice.select_by_value("length")
-    assert order() == sorted(run.videos, key=lambda video: -len(run.truth[video]))
+    assert order(page) == sorted(run.videos, key=lambda video: -len(run.truth[video]))
     ActionChains(page).click(find(page, f"{CHOLEC80} input[value='2']")).perform()
     shown = each(page, f"{CHOLEC80} :is(.ribbon > span, h4 a)", "each.checkVisibility() && each.textContent")
     assert ("Surgformer" in shown, "MoSFormer" in shown) == (False, True)

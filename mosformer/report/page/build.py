@@ -10,7 +10,7 @@ import jinja2
 import numpy as np
 
 from mosformer.evaluation.results import Results
-from mosformer.evaluation.scored import scores_by_phase
+from mosformer.evaluation.scored import scores_by_phase, video_accuracies
 from mosformer.formats.phases import Phases, find_segments
 from mosformer.formats.predictions import Confidences
 from mosformer.report.arrangement import arrange
@@ -78,11 +78,12 @@ def _dataset(results: Results, tables: Tables) -> dict[str, Any]:
 
 def _videos(results: Results, stale: Collection[str]) -> Iterator[dict[str, Any]]:
     rows = results.panel.rows
+    accuracies = {row.variant: video_accuracies(results.runs(row)) for row in rows}
     for video, truth in results.test_labels.items():
         ribbons = [_ribbon("Truth", truth, None, None)]
         for row in rows:
             scored = results.scored(row, results.first_run(row, video))
-            confidence, accuracy = scored.confidences.get(video), scored.accuracies[video]
+            confidence, accuracy = scored.confidences.get(video), accuracies[row.variant][video]
             ribbons.append(_ribbon(marked_title(row, stale), scored.predicted[video], confidence, accuracy))
         step = next((each for each in _TICK_SECONDS if len(truth) <= _MOST_TICKS * each), _TICK_SECONDS[-1])
         yield {"name": video, "seconds": len(truth), "ticks": range(0, len(truth), step), "ribbons": ribbons}

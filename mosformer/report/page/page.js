@@ -78,6 +78,7 @@ class Video {
     }
     // A finger leaves as soon as it is lifted, so what it tapped stays until something else is.
     this.slider.onpointerleave = (event) => event.pointerType === "mouse" && this.rest();
+    this.slider.onpointercancel = () => this.rest(); // the finger went on to scroll or zoom
     this.slider.onfocus = () => this.show();
     this.slider.onblur = () => this.rest();
     this.slider.onkeydown = (event) => this.press(event);
