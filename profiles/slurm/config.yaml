@@ -6,6 +6,7 @@ default-resources:
   # slurm_account: my_account
   # slurm_partition: cpu
   tmpdir: system_tmpdir # node-local scratch for one video at a time: $TMPDIR, or a path such as "'/scratch'"
+  disk_mb: 1000 # SLURM ignores it, but without it Snakemake warns that it cannot measure inputs that are yet to be made
 set-resources:
   predict: &gpu_job
     nodes: 1

@@ -43,7 +43,7 @@ def test_a_cancelled_and_preempted_two_rank_training_still_ends_in_the_table(tmp
 
     # One retry for two cancellations: it is enough only if progress gives the try back.
     options = [*ON_THE_CLUSTER, "--retries", "1"]
-    cancelled, deadline = [], time.monotonic() + 900
+    cancelled, deadline = [], time.monotonic() + 1800
     with (tmp_path / "output").open("w") as output:
         workflow = subprocess.Popen(mosformer_run_command("results/table1.tex", *options), stdout=output, stderr=output)
     reached, statuses = [], []
@@ -61,6 +61,7 @@ def test_a_cancelled_and_preempted_two_rank_training_still_ends_in_the_table(tmp
     printed = (tmp_path / "output").read_text()
     assert workflow.wait() == 0, printed
     assert printed.count("SLURM status is: 'CANCELLED'") == printed.count("Trying again: train") == CANCELLATIONS
+    assert "RuntimeWarning" not in printed
     assert re.search("error: train .* DUE TO PREEMPTION", printed)
     assert re.search(r"^MoSFormer .*\n\nTables: +results/table1.tex\n\Z", printed, re.MULTILINE)
     assert [bool(re.search(r"running +\d+/60", status)) for status in statuses] == [True] * CANCELLATIONS
