@@ -80,6 +80,28 @@ def test_a_shipped_name_for_something_else_is_an_error(overrides, message):
 
 
 @pytest.mark.parametrize(
+    ("name", "method"),
+    [
+        ("tecno", "tecno"),
+        ("TeCNO30", "tecno"),
+        ("long TransSVNet", "trans_svnet"),
+        ("mtms_tcn", "mtms_tcn"),
+        ("E wide", "evidence"),
+        ("E offline 2", "evidence_offline"),
+    ],
+)
+def test_a_variant_that_is_named_after_a_method_must_state_its_own(name, method):
+    with pytest.raises(mosformer.InputError, match=f"would run MoSFormer. Add `method: {method}`"):
+        load_settings({"variants": {name: {"training": {"epochs": 30}}}})
+    assert load_settings({"variants": {name: {"method": "mosformer"}}}).variants[name].method == "mosformer"
+
+
+@pytest.mark.parametrize("name", ["lr 1E-4", "E2", "e", "skittish", "M long"])
+def test_other_names_are_mosformers(name):
+    assert load_settings({"variants": {name: {}}}).variants[name].method == "mosformer"
+
+
+@pytest.mark.parametrize(
     ("preset", "entry"),
     [("demo", {"method": "tecno", "training": {"epochs": 3}}), ("paper", {"training": {"epochs": 3}})],
 )

@@ -1,6 +1,7 @@
 """The whole configuration: what the package ships, then a preset, then the user's overrides."""
 
 import logging
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from functools import cache
@@ -251,6 +252,7 @@ def load_settings(overrides: Mapping[str, Any], origin: object = "configuration"
     model = {"model": spell_out(overrides["model"])} if "model" in overrides else {}
     values = _lay_over(values, {**overrides, **model})
     _require_shipped_methods(_group(values, "variants"), origin)
+    _require_stated_methods(_group(values, "variants"), origin)
     settings = Settings.parse(values, origin)
     _warn_of_unnamed(settings, overrides.get("datasets", {}))
     return settings
@@ -280,6 +282,22 @@ def _require_shipped_methods(variants: Mapping[str, Any], origin: object) -> Non
                 f"{origin}: variants.{name}: {name} is the shipped row of the method {expected}, but these settings "
                 f"would run {found}. Give your variant another name"
             )
+
+
+def _require_stated_methods(variants: Mapping[str, Any], origin: object) -> None:
+    """A variant called `TeCNO long` without a `method` would be MoSFormer, which its name denies."""
+    rivals = {name: row["method"] for name, row in _read_shipped("variants")["variants"].items() if "method" in row}
+    for name in variants:
+        if _group(variants, name).keys() & {"method", "weights_of"}:
+            continue
+        for rival in sorted(rivals, key=len, reverse=True):
+            # Any letter case and punctuation count, except for a single letter, which must be a word as it is.
+            spelling = rf"(?i)(?<![a-z]){'[-_ ]?'.join(rival.split('-'))}(?![a-z])" if rival[1:] else rf"\b{rival}\b"
+            if re.search(spelling, str(name)):
+                raise InputError(
+                    f"{origin}: variants.{name}: is named after {rival}, but would run MoSFormer. "
+                    f"Add `method: {rivals[rival]}`, or `method: {DEFAULT_METHOD}` if that is what you mean"
+                )
 
 
 def _group(values: Any, *keys: str) -> Mapping[str, Any]:
