@@ -1,3 +1,5 @@
+"""`mosformer compare` scores several folders of predictions, and gives the gain of each over the first."""
+
 import json
 import textwrap
 from argparse import Namespace
@@ -57,7 +59,7 @@ def main(arguments: Namespace) -> None:
 
 
 def _named_folders(words: Sequence[str]) -> dict[str, Path]:
-    """A folder that is given alone has its own name."""
+    """Read each NAME=DIR. A folder that is given alone keeps its own name."""
     folders: dict[str, Path] = {}
     for word in words:
         name, equals, folder = word.partition("=")

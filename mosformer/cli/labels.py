@@ -1,3 +1,5 @@
+"""`mosformer labels` prints the phase of each second, as a label file is understood."""
+
 from argparse import Namespace
 
 from mosformer.cli.configuration import find_dataset

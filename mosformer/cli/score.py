@@ -1,3 +1,5 @@
+"""`mosformer score` prints the scores of one folder of predictions."""
+
 import json
 from argparse import Namespace
 from collections.abc import Mapping

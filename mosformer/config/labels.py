@@ -17,7 +17,7 @@ def _keys_as_text(value: Any) -> Any:
 
 
 class LabelFormat(Section):
-    """What label files leave unsaid. What is not set here is worked out where that is safe, and else asked for."""
+    """These settings say what label files do not. One that is not set is worked out if that is safe, or asked for."""
 
     file: str = Field(min_length=1)  # without `{video}`: one file for all, with a column that names the video
     unit: Unit | None = None  # of plain numbers whose heading names none
@@ -39,12 +39,12 @@ class LabelFormat(Section):
 
     @property
     def common_fps(self) -> float | None:
-        """None if each video has its own."""
+        """Give the frame rate of all videos, or None if each has its own."""
         return None if isinstance(self.fps, dict) else self.fps
 
 
 class PredictionFormat(Section):
-    """What a folder of predictions leaves unsaid, where it differs from the dataset's labels."""
+    """These settings say how a folder of predictions differs from the dataset's labels."""
 
     fps: Positive | None = None  # its frames, or its rows without times, in a second
     column: str | None = None  # which column, list, sheet or tier holds the prediction

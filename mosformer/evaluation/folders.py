@@ -1,4 +1,7 @@
-"""Reading a folder of anyone's prediction files, and holding it against the truth."""
+"""A folder of anyone's prediction files is read, and held against the truth.
+
+Under the heading `Frame`, projects write 25 rows a second, or five, or one, so the rate of the rows is checked too.
+"""
 
 import logging
 import math
@@ -12,14 +15,14 @@ import numpy as np
 
 from mosformer.config.dataset import Dataset
 from mosformer.config.labels import PredictionFormat
+from mosformer.config.settings import load_dataset
 from mosformer.config.splits import SPLITS
 from mosformer.datasets.labels.names import bare_name, could_be_phase, match_names
 from mosformer.datasets.labels.reading import Labelled, parse_label_file, read_labelled
 from mosformer.datasets.labels.table import is_marked
-from mosformer.datasets.limits import QUIET_MISMATCH_SECONDS
+from mosformer.datasets.limits import QUIET_MISMATCH_SECONDS, lengths_fit
 from mosformer.datasets.source_files import SourceFile
 from mosformer.errors import InputError, list_some
-from mosformer.evaluation.row_rates import at_rate, doubt_short_videos, refuse_other_rates, reread_seconds
 from mosformer.evaluation.scored import Scored
 from mosformer.formats.phases import UNLABELLED, Phases, ended_at, is_open_ended
 
@@ -29,6 +32,9 @@ _LIKE_THE_LABELS = PredictionFormat()
 
 _SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".xlsx")
 _LESSER_SUFFIXES = (".npy", "")  # these may lie beside a table of the same name, which then is the one to read
+_SHORT_SECONDS = 300  # Cholec80's longest operation shrinks to 240 s, and its shortest lasts over 700 s
+_TELLING_SECONDS = 10  # in less, phases may change on whole seconds by chance
+_SAME_RATE = 0.02  # lengths that differ by more may be those of 24 and 25 frames a second
 
 
 class Truth:
@@ -40,7 +46,7 @@ class Truth:
     def __init__(self, folder: Path, dataset: Dataset, fps: float | None = None) -> None:
         if fps is not None and not 0 < fps < math.inf:
             raise InputError(f"--fps: should be greater than 0, not {fps:g}")
-        self.folder, self.dataset, self.fps = folder, dataset if fps is None else at_rate(dataset, fps), fps
+        self.folder, self.dataset, self.fps = folder, dataset if fps is None else _at_rate(dataset, fps), fps
         self.files, self.unread = _truth_files(folder, self.dataset)
 
     @cached_property
@@ -55,9 +61,9 @@ class Truth:
         predictions = _read_predictions(files, _phases(self.labelled), dataset, layout)
         labelled = {video: self.labelled[video] for video in files}
         if self.fps is None:
-            labelled = reread_seconds(labelled, _phases(predictions), dataset, predicted=None)
-            doubt_short_videos(predictions, labelled, dataset)
-            refuse_other_rates(predictions, _phases(labelled), dataset, layout)
+            labelled = _reread_seconds(labelled, _phases(predictions), dataset, predicted=None)
+            _doubt_short_videos(predictions, labelled, dataset)
+            _refuse_other_rates(predictions, _phases(labelled), dataset, layout)
         predictions = _with_ends(predictions, _phases(labelled))
         truth = {video: _with_end(each, predictions[video]) for video, each in labelled.items()}
         if partial:
@@ -95,7 +101,7 @@ def read_prediction_folder(
     files = _find_files(folder, {*truth, *dataset.videos}, dataset, layout).by_video
     _require_videos(folder, files, list(truth))
     predictions = _read_predictions({video: files[video] for video in truth}, truth, dataset, layout)
-    refuse_other_rates(predictions, truth, dataset, layout)
+    _refuse_other_rates(predictions, truth, dataset, layout)
     return _covering(_with_ends(predictions, truth), truth, dataset)
 
 
@@ -139,7 +145,7 @@ def _read_predictions(
             )
     one_file_each = dataset.model_copy(update={"labels": dataset.labels.model_copy(update={"file": "{video}"})})
     predictions = read_labelled(files, one_file_each, predicted=layout)
-    return reread_seconds(predictions, truth, one_file_each, layout)
+    return _reread_seconds(predictions, truth, one_file_each, layout)
 
 
 def _with_ends(predictions: Mapping[str, Labelled], truth: Mapping[str, Phases]) -> dict[str, Labelled]:
@@ -198,7 +204,7 @@ def _require_same_seconds(truth: Phases, predicted: Phases, file: SourceFile, da
 def _find_files(
     folder: Path, videos: Collection[str], dataset: Dataset, predicted: PredictionFormat | None
 ) -> FoundFiles:
-    """A file is named after its video, or names its videos in a column. One that holds no phases is passed over."""
+    """Find each video's file by its name, or by its column of videos. A file that holds no phases is passed over."""
     named = _files_by_name(folder, dataset, predicted)
     matches = match_names(named, videos, dataset)
     by_video = {}
@@ -270,3 +276,67 @@ def _files_by_name(folder: Path, dataset: Dataset, predicted: PredictionFormat |
         _require_one(folder, name, chosen)
         files[name] = chosen[0]
     return files
+
+
+def _at_rate(dataset: Dataset, fps: float) -> Dataset:
+    return dataset.model_copy(update={"labels": dataset.labels.model_copy(update={"fps": fps})})
+
+
+def _reread_seconds(
+    read: Mapping[str, Labelled], others: Mapping[str, Phases], dataset: Dataset, predicted: PredictionFormat | None
+) -> dict[str, Labelled]:
+    """Read again, as seconds, the files that have as many rows as the other side has seconds."""
+    in_seconds = {
+        video: each.file
+        for video, each in read.items()
+        if each.frames and each.assumed_fps and video in others and not is_open_ended(others[video])
+        if lengths_fit(each.frames.rows, len(others[video]), dataset.length_tolerance)
+        if not lengths_fit(len(each.phases), len(others[video]), dataset.length_tolerance)
+    }
+    if not in_seconds:
+        return dict(read)
+    files = list_some(list(dict.fromkeys(in_seconds.values())), most=3)
+    log.warning("%s: there is one row for each second, so the rows are read as seconds and not as frames", files)
+    again = read_labelled(in_seconds, _at_rate(dataset, 1), predicted=predicted)
+    return {**read, **again}
+
+
+def _refuse_other_rates(
+    predictions: Mapping[str, Labelled], truth: Mapping[str, Phases], dataset: Dataset, layout: PredictionFormat
+) -> None:
+    """Frames that end long before or after the labels may count at another rate, which would move every second."""
+    lengths = {}
+    for video, each in predictions.items():
+        labelled, seconds = len(ended_at(truth[video], len(each.phases))), len(each.phases)
+        if each.assumed_fps and not is_open_ended(each.phases):
+            lengths[video] = seconds, labelled
+    is_borne_out = any(lengths_fit(*pair, _SAME_RATE) for pair in lengths.values())
+    for video, (seconds, labelled) in lengths.items():
+        each = predictions[video]
+        if each.assumed_fps and not (is_borne_out and lengths_fit(seconds, labelled, dataset.length_tolerance)):
+            frames = each.frames.rows if each.frames else seconds * each.assumed_fps
+            raise InputError(
+                f"{each.file}: at {each.assumed_fps:g} frames a second its predictions end at {seconds} s, but the "
+                f"labels at {labelled} s. They would fit at {frames / labelled:.2g} a second. Give the folder's rate "
+                f"with `{layout.prefix}fps`: {each.assumed_fps:g} if they do end there, or 1 if its rows are seconds"
+            )
+
+
+def _doubt_short_videos(predictions: Mapping[str, Labelled], truth: Mapping[str, Labelled], dataset: Dataset) -> None:
+    """Where both sides number their rows one by one, only their length can show that these are seconds."""
+    frames = [each.frames for each in truth.values() if each.frames]
+    longest = max(truth.values(), key=lambda each: len(each.phases))
+    if len(frames) < len(truth) or not all(each.frames and each.assumed_fps for each in predictions.values()):
+        return
+    if len(longest.phases) >= _SHORT_SECONDS or dataset.labels.unit == "frames":
+        return
+    if len(longest.phases) >= _TELLING_SECONDS and all(each.change_on_seconds for each in frames):
+        return
+    doubt = (
+        f"{longest.file}: its rows, like the predictions', look like seconds: as frames, they last only "
+        f"{len(longest.phases)} s. Pass `--fps 1` if they are seconds, or `--fps {frames[0].fps:g}` if they are frames"
+    )
+    # A user's own videos may well be that short.
+    if dataset.labels == load_dataset("cholec80").labels:
+        raise InputError(doubt)
+    log.warning("%s", doubt)

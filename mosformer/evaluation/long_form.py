@@ -10,9 +10,8 @@ from mosformer.config.dataset import PROTOCOLS
 from mosformer.config.splits import Split
 from mosformer.datasets.steps import read_step_hashes
 from mosformer.errors import InputError
-from mosformer.evaluation.durations import score_durations
 from mosformer.evaluation.results import Results
-from mosformer.evaluation.scored import Scored
+from mosformer.evaluation.scored import Scored, score_durations
 from mosformer.formats.files import Format
 from mosformer.formats.label_tables import read_hashes
 from mosformer.formats.model_header import model_checksum
@@ -42,7 +41,7 @@ def find_stale(comparison: Comparison) -> dict[RunFolder, list[str]]:
 
 
 def require_current(comparison: Comparison, accept_stale: bool) -> list[str]:
-    """Returns the folders of the stale runs that were accepted."""
+    """Refuse stale runs unless they are accepted, and return the folders of those that are."""
     if (stale := find_stale(comparison)) and not accept_stale:
         raise InputError(f"{describe_stale(stale)}. {STALE_ADVICE}")
     return [str(folder.path) for folder in stale]

@@ -55,7 +55,7 @@ class Results:
         return summarise(self.runs(row), protocol or self.panel.protocol)
 
     def reference_for(self, wanted: str) -> str:
-        """The baseline stands in for a row that this dataset lacks."""
+        """Return the variant from which gains are measured. The baseline stands in for one that is not there."""
         return "baseline" if not self.panel.row(wanted) and self.panel.row("baseline") else wanted
 
     def against(self, reference: str, settings: BootstrapSettings) -> dict[str, Difference]:

@@ -1,8 +1,9 @@
-"""One set of predictions held against the truth. Our runs and anyone's files are scored by this same code."""
+"""A set of predictions is held against the truth. Our runs and anyone's files are scored by this same code."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +19,13 @@ from mosformer.evaluation.metrics import (
     score_videos,
     tally,
 )
+from mosformer.formats.model_card import Agreement
 from mosformer.formats.phases import UNLABELLED, Phases
 from mosformer.formats.predictions import Confidences
+
+Quantity = Literal["duration", "start"]
+QUANTITIES: tuple[Quantity, ...] = get_args(Quantity)
+_LIMIT_IN_DEVIATIONS = 1.96
 
 
 class Scored:
@@ -63,9 +69,11 @@ class Scored:
         return true, found
 
     def overall(self, protocol: Protocol) -> dict[str, float]:
+        """Score all the videos together."""
         return score_videos(self.confusions, protocol) | score_consistency(self._consistency) | self._calibration
 
     def per_video(self) -> dict[str, dict[str, float]]:
+        """Score each video alone."""
         scores = score_tallies(tally(self.confusions))
         return {
             video: {metric: float(values[index]) for metric, values in scores.items()}
@@ -111,3 +119,54 @@ def _labelled_seconds(truth: Phases, predicted: Phases) -> tuple[Phases, Phases]
     if len(predicted) < len(truth) - 1 or (predicted[labelled] == UNLABELLED).any():
         raise ValueError("a labelled second has no prediction")
     return truth[labelled], predicted[labelled]
+
+
+class Pair(NamedTuple):
+    """The true and the predicted duration or start of one phase in one video, in seconds."""
+
+    video: str
+    phase: int
+    true: int
+    predicted: int
+
+
+def find_pairs(runs: Iterable[Scored], quantity: Quantity) -> list[Pair]:
+    """Pair the true and predicted values. A duration needs the phase on either side, and a start needs it on both."""
+    pairs = []
+    for run in runs:
+        for video, confusion in zip(run.videos, run.confusions, strict=True):
+            true, predicted = confusion.sum(axis=1), confusion.sum(axis=0)
+            phases = np.flatnonzero(true + predicted if quantity == "duration" else true * predicted)
+            if quantity == "start":
+                true, predicted = run.first_seconds(video)
+            pairs += [Pair(video, int(phase), int(true[phase]), int(predicted[phase])) for phase in phases]
+    return pairs
+
+
+def agreement(pairs: Sequence[Pair]) -> Agreement:
+    """Compute the mean error, the bias and, from two videos or more, Bland and Altman's limits of agreement."""
+    errors = np.array([pair.predicted - pair.true for pair in pairs])
+    operations, bias = len({pair.video for pair in pairs}), float(errors.mean())
+    reach = _LIMIT_IN_DEVIATIONS * float(errors.std(ddof=1)) if operations > 1 else None
+    limits = None if reach is None else (bias - reach, bias + reach)
+    return Agreement(operations=operations, error=float(np.abs(errors).mean()), bias=bias, limits=limits)
+
+
+def by_phase(pairs: Sequence[Pair]) -> dict[int, Agreement]:
+    """Compute the agreement for each phase that has a pair."""
+    phases = sorted({pair.phase for pair in pairs})
+    return {phase: agreement([pair for pair in pairs if pair.phase == phase]) for phase in phases}
+
+
+def score_durations(run: Scored) -> dict[str, float]:
+    """Name the errors as metrics: `duration_error` over all phases, `duration_error_P1` for the first, and so on."""
+    scores: dict[str, float] = {}
+    for quantity in QUANTITIES:
+        pairs = find_pairs([run], quantity)
+        groups = {f"_P{phase + 1}": found for phase, found in by_phase(pairs).items()}
+        for suffix, found in ({"": agreement(pairs), **groups} if pairs else {}).items():
+            values = {"error": found.error, "bias": found.bias}
+            if found.limits:
+                values["lower_limit"], values["upper_limit"] = found.limits
+            scores |= {f"{quantity}_{name}{suffix}": value for name, value in values.items()}
+    return scores

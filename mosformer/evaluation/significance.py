@@ -42,6 +42,8 @@ class Gains(NamedTuple):
 
 
 class PValues(NamedTuple):
+    """A test's p-value, before and after Holm's correction."""
+
     uncorrected: float
     corrected: float
 
@@ -74,7 +76,7 @@ def signed_rank_test(margins: Sequence[float]) -> float:
 
 
 def fewest_to_tell(tests: int) -> int:
-    """With fewer videos, not even winning on all of them gives a corrected p below the level."""
+    """Return the fewest videos for which winning on all of them gives a corrected p below the level."""
     return next(videos for videos in count(1) if tests * 2 / 2**videos < LEVEL)
 
 

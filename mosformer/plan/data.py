@@ -10,7 +10,7 @@ from mosformer.config.dataset import Content, Download, FrameSettings
 from mosformer.config.section import fingerprint
 from mosformer.config.settings import Settings
 from mosformer.datasets.digests import has_earlier_decoding, input_origin
-from mosformer.datasets.features.leaks import holds_labels
+from mosformer.datasets.features.columns import holds_labels
 from mosformer.datasets.reviewed import find_reviewed
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.sources import Location, Source

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 
 from mosformer.config.reports import Layout
-from mosformer.evaluation.durations import Pair, agreement, find_pairs
 from mosformer.evaluation.results import Results
+from mosformer.evaluation.scored import Pair, agreement, find_pairs
 from mosformer.report import style
 from mosformer.report.wording import marked_title
 from mosformer.runs.comparison import Comparison, Panel, Row

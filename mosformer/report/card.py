@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import pairwise
 
-from mosformer.evaluation.durations import QUANTITIES, by_phase, find_pairs
 from mosformer.evaluation.results import Results
+from mosformer.evaluation.scored import QUANTITIES, by_phase, find_pairs
 from mosformer.formats.model_card import Agreement, HeldOut, ModelCard, PhaseInData
 from mosformer.formats.phases import Phases, find_segments
 from mosformer.report.plain_text import escape_markdown

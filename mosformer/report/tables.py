@@ -6,10 +6,10 @@ from pathlib import Path
 from mosformer.config.dataset import PROTOCOLS
 from mosformer.config.reports import TABLE_COLUMNS, BootstrapSettings, GainsSettings
 from mosformer.evaluation.cases import CASES
-from mosformer.evaluation.durations import QUANTITIES, agreement, by_phase, find_pairs
 from mosformer.evaluation.long_form import read_stale
 from mosformer.evaluation.metrics import BINS, OVERLAPS, PHASE_METRICS
 from mosformer.evaluation.results import Results, Summary
+from mosformer.evaluation.scored import QUANTITIES, agreement, by_phase, find_pairs
 from mosformer.formats.model_card import Agreement
 from mosformer.formats.phases import UNLABELLED
 from mosformer.report import wording

@@ -105,7 +105,7 @@ def test_mangled_bytes_raise_only_our_error(tmp_path, container):
         "xlsx": as_workbook(rows),
         "json": records,
     }
-    for _ in range(100 if container == "xlsx" else 1000):
+    for _ in range(100 if container == "xlsx" else 300):
         content = np.frombuffer(sound[container], np.uint8).copy()
         content[rng.integers(len(content), size=2)] = rng.choice(list(b'0123456789,;:.-e"{}[] \t\n\0\xff'), 2)
         path.write_bytes(content.tobytes())

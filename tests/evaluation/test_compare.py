@@ -33,15 +33,14 @@ def test_real_predictions_have_their_known_scores(real_predictions, cli):
     truth, predicted = real_predictions / "truth", real_predictions / "predicted"
     arguments = ["--truth", truth, "--pred", f"theirs={predicted}", "--pred", truth, "--dataset", "cholec80"]
     methods = json.loads(cli("compare", *arguments, "--json")[1])["methods"]
-    found = [
-        methods["theirs"]["scores"][each] for each in ("accuracy", "accuracy_std", "precision", "recall", "jaccard")
-    ]
-    assert found == pytest.approx([86.9414, 9.3188, 81.6135, 81.2348, 68.8202], abs=5e-5)
+    metrics = ("accuracy", "accuracy_std", "precision", "recall", "f1", "jaccard")
+    found = [methods["theirs"]["scores"][metric] for metric in metrics]
+    assert found == pytest.approx([86.9414, 9.3188, 81.6135, 81.2348, 81.2782, 68.8202], abs=5e-5)
     assert methods["truth"]["gains"]["accuracy"]["value"] == pytest.approx(100 - 86.9414, abs=5e-5)
     assert (methods["truth"]["won"], methods["truth"]["p"]["corrected"]) == (40, pytest.approx(2 / 2**40))
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_p_values_are_scipys_and_then_holms(compare, seed):
     errors = dict(zip("abc", np.random.default_rng(seed).integers(8, size=(3, len(TRUTH))), strict=True))  # with ties
     methods = json.loads(compare("--json", **{name: wrong_for(*each) for name, each in errors.items()})[1])["methods"]

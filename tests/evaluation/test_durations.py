@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from mosformer.evaluation.durations import agreement, find_pairs, score_durations
-from mosformer.evaluation.scored import Scored
+from mosformer.evaluation.scored import Scored, agreement, find_pairs, score_durations
 from mosformer.formats.phases import UNLABELLED
 
 PHASES = ["a", "b", "c", "never"]

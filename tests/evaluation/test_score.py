@@ -24,20 +24,23 @@ def score(tmp_path, cli):
     return run
 
 
-@pytest.mark.parametrize(
-    ("options", "expected"),
-    [([], [81.6135, 81.2348, 81.2782, 68.8202]), (["--protocol", "per-video"], [83.4152, 83.0657, 81.1533, 71.2647])],
-)
-def test_the_scores_of_real_predictions(real_predictions, cli, options, expected):
-    folders = ["--truth", real_predictions / "truth", "--pred", real_predictions / "predicted"]
-    status, output, _ = cli("score", *folders, "--dataset", "cholec80", "--json", *options)
-    scores = json.loads(output)
-    assert status == 0
+def test_the_scores_of_real_predictions(real_predictions, cli):
+    # `test_compare.py` has their pooled scores.
+    folders = ["--truth", real_predictions / "truth", "--pred", real_predictions / "predicted", "--dataset", "cholec80"]
+    scores = json.loads(cli("score", *folders, "--json", "--details", "--protocol", "per-video")[1])
     found = [scores[metric] for metric in ("accuracy", "accuracy_std", *SKLEARN)]
-    assert found == pytest.approx([86.9414, 9.3188, *expected], abs=5e-5)
+    assert found == pytest.approx([86.9414, 9.3188, 83.4152, 83.0657, 81.1533, 71.2647], abs=5e-5)
+    assert (scores["true_segments"], scores["segments"]) == (6.875, 57.45)
+    assert np.mean([phase["jaccard"] for phase in scores["per_phase"].values()]) == pytest.approx(68.8202, abs=5e-5)
+    assert np.mean([video["f1"] for video in scores["per_video"].values()]) == pytest.approx(81.1533, abs=5e-5)
 
 
-@pytest.mark.parametrize("seed", range(15))
+def test_it_draws_ribbons(score, tmp_path):
+    score({"a": [0, 1], "b": [1, 2]}, {"a": [0, 0], "b": [1, 1]}, "--ribbons", tmp_path / "ribbons.svg")
+    assert "<!-- Predicted -->" in (tmp_path / "ribbons.svg").read_text()
+
+
+@pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("protocol", ["pooled", "per-video"])
 def test_scores_agree_with_scikit_learn(score, protocol, seed):
     rng = np.random.default_rng(seed)

@@ -1,14 +1,15 @@
-import json
-
 import numpy as np
 import pytest
 
 from mosformer.config.reports import BootstrapSettings
 from mosformer.evaluation.cases import find_case
-from mosformer.evaluation.metrics import score_draws, score_videos
+from mosformer.evaluation.metrics import score_calibration, score_draws, score_videos
 from mosformer.evaluation.results import summarise
 from mosformer.evaluation.scored import Scored
 from mosformer.evaluation.significance import gains_over
+from mosformer.formats.phases import UNLABELLED
+from mosformer.formats.predictions import read_confidences, read_predictions, write_predictions
+from mosformer.formats.timelines import Timeline
 
 QUICK = BootstrapSettings(resamples=1000)
 
@@ -56,15 +57,6 @@ def test_the_scores_of_phases_in_a_worked_case():
     }
     overall = [run.overall("pooled")[metric] for metric in ("accuracy", "precision", "recall", "f1", "jaccard")]
     assert overall == pytest.approx([400 / 6, 50, 125 / 3, (600 / 7 + 50) / 3, (75 + 100 / 3) / 3])
-
-
-def test_the_segments_and_details_of_real_predictions(real_predictions, cli, tmp_path):
-    folders = ["--truth", real_predictions / "truth", "--pred", real_predictions / "predicted", "--dataset", "cholec80"]
-    scores = json.loads(cli("score", *folders, "--json", "--details", "--ribbons", tmp_path / "ribbons.pdf")[1])
-    assert (scores["true_segments"], scores["segments"]) == (6.875, 57.45)
-    assert np.mean([phase["jaccard"] for phase in scores["per_phase"].values()]) == pytest.approx(68.8202, abs=5e-5)
-    assert np.mean([video["f1"] for video in scores["per_video"].values()]) == pytest.approx(81.1533, abs=5e-5)
-    assert (tmp_path / "ribbons.pdf").read_bytes().startswith(b"%PDF")
 
 
 @pytest.mark.parametrize("protocol", ["pooled", "per-video"])
@@ -120,3 +112,23 @@ def test_a_case_is_the_middle_of_the_longest_stretch_where_only_m_is_right():
     truth, baseline, ours = (np.repeat([int(digit) for digit in text], 2) for text in ("1133333", "0111111", "1133301"))
     assert find_case(truth, baseline, ours, seconds=2) == (6, [2, 3])
     assert find_case(truth, truth, ours, seconds=2) is None
+
+
+def test_gaps_in_different_bins_do_not_cancel():
+    confidences, is_right = np.float32([0.5, 0.5, 1, 1]), np.array([True, True, True, False])
+    assert score_calibration(confidences, is_right) == {"seconds_right": 75, "confidence": 75, "calibration_error": 50}
+
+
+def test_a_method_that_is_right_as_often_as_it_says_has_no_error():
+    rng = np.random.default_rng(0)
+    confidences = rng.uniform(0.2, 1, 200_000).astype(np.float32)
+    assert score_calibration(confidences, rng.random(len(confidences)) < confidences)["calibration_error"] < 0.5
+
+
+def test_only_labelled_seconds_count_wherever_a_timeline_starts(tmp_path):
+    beliefs = np.float32([[0.9, 0.1], [0.6, 0.4], [0.2, 0.8]])
+    write_predictions(table := tmp_path / "table", [Timeline("a", "test", 2, 5)], [beliefs], ["x", "y"])
+    truth = {"a": np.array([UNLABELLED, UNLABELLED, 0, UNLABELLED, 0])}
+    scores = Scored(truth, read_predictions(table), ["x", "y"], read_confidences(table)).overall("pooled")
+    assert (scores["confidence"], scores["calibration_error"]) == pytest.approx((85, (10 + 80) / 2))
+    assert "calibration_error" not in Scored(truth, read_predictions(table), ["x", "y"]).overall("pooled")

@@ -1,8 +1,9 @@
-"""Features in a table: a column of times, and a column for each channel."""
+"""A table of features has a column of times and one for each channel. Any labels beside them are kept out."""
 
 import logging
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,9 @@ from numpy.typing import NDArray
 
 from mosformer.config.dataset import Dataset, FeatureFormat
 from mosformer.config.labels import Role
-from mosformer.datasets.features.leaks import says_truth, withheld_columns
-from mosformer.datasets.labels.columns import below_title, headings_of
-from mosformer.datasets.labels.names import heading_role, heading_unit, heading_words
+from mosformer.datasets.labels.columns import below_title, could_be_read, headings_of
+from mosformer.datasets.labels.names import NAME_WORDS, TRUTH_WORDS, heading_role, heading_unit, heading_words
+from mosformer.datasets.labels.reading import headings_read
 from mosformer.datasets.labels.table import MAX_TITLE_ROWS, Grid, read_grids
 from mosformer.datasets.labels.times import Counting, read_times
 from mosformer.datasets.source_files import SourceFile
@@ -26,6 +27,7 @@ _CLEARLY_TIME = {"time", "timestamp", "frame", "frames", "second", "seconds"}
 _YES_AND_NO = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _NOT_FINITE = ("nan", "inf", "-inf")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_LABEL_WORDS = {*TRUTH_WORDS, *NAME_WORDS, "ground", "y", "phase", "label", "class", "step"}
 
 
 class TimedRows(NamedTuple):
@@ -46,7 +48,7 @@ def read_timed_rows(file: SourceFile, layout: FeatureFormat, dataset: Dataset | 
         for row in range(min(len(grid.rows), MAX_TITLE_ROWS)):
             headings = headings_of(grid, row)
             if len(headings) > 1 and (times := _time_columns(headings)):
-                withheld = withheld_columns(headings, file, dataset) if dataset else []
+                withheld = _withheld_columns(headings, file, dataset) if dataset else []
                 return _read_rows(below_title(grid, row), headings, times, withheld, layout)
     raise InputError(f"{file}: has no header with a time column, such as `second` or `frame`, beside its features")
 
@@ -99,7 +101,7 @@ def _channels(
             "%s: has no numbers under %s, which is passed over", file, list_some([headings[at] for at in remarks])
         )
         channels = [at for at in channels if at not in remarks]
-    if labels := [headings[at] for at in channels if _role(headings[at]) == "phase" or says_truth(headings[at])]:
+    if labels := [headings[at] for at in channels if _role(headings[at]) == "phase" or _says_truth(headings[at])]:
         raise InputError(
             f"{file}: its column {labels[0]!r} looks like the labels, which a model must not see; "
             "list the features in `features.columns`"
@@ -160,3 +162,72 @@ def _refuse_thousands(body: Grid, position: int) -> None:
         raise InputError(
             f"{body.place(with_commas[0])}: {cells[0]!r} could be a decimal or in thousands; write it without a comma"
         )
+
+
+def _label_columns(headings: Sequence[str], file: SourceFile | None, dataset: Dataset) -> list[str]:
+    """Return those of a feature table's `headings` that give phases, steps or their times."""
+    names = []
+    for track in _tracks(dataset):
+        columns = track.labels.columns
+        if _shares_file(track):
+            names += [name for listed in columns.values() for name in listed]
+            if file and not track.labels.reader and any(map(could_be_read, headings)):
+                names += headings_read(file, track)
+        elif not dataset.features.columns:
+            names += columns.get("phase", [])
+    return [heading for heading in headings if any(_is_same_column(heading, name) for name in names)]
+
+
+def _says_truth(heading: str) -> bool:
+    """Tell whether it is a heading like `gt`, `y_true` or `Ground truth`."""
+    words = heading_words(heading)
+    return bool(words & TRUTH_WORDS) and words <= _LABEL_WORDS and not any(map(str.isdigit, heading))
+
+
+def _hides_label_columns(dataset: Dataset) -> bool:
+    """Tell whether the user's own code takes labels from the tables, so that any column may hold them."""
+    return not dataset.features.columns and any(_shares_file(each) and each.labels.reader for each in _tracks(dataset))
+
+
+def holds_labels(headings: Sequence[str], file: SourceFile | None, dataset: Dataset) -> bool:
+    """Tell whether a store with these columns, made by an earlier release or other settings, may hold the labels."""
+    if not headings:
+        return False
+    is_suspect = not dataset.features.columns and any(map(_says_truth, headings))
+    return is_suspect or _hides_label_columns(dataset) or bool(_label_columns(headings, file, dataset))
+
+
+def _withheld_columns(headings: Sequence[str], file: SourceFile, dataset: Dataset) -> list[str]:
+    """Return the `_label_columns`, once the settings are known to leave them out."""
+    if _hides_label_columns(dataset):
+        raise InputError(
+            f"{file}: `labels.reader` takes the labels from it, and a model must not see their column; "
+            "list the features in `features.columns`"
+        )
+    withheld = _label_columns(headings, file, dataset)
+    for heading in withheld:
+        if heading.casefold() in map(str.casefold, dataset.features.columns):
+            raise InputError(
+                f"{file}: labels or their times are read from its column {heading!r}, which a model must not see; "
+                "take it out of `features.columns`"
+            )
+    return withheld
+
+
+def _tracks(dataset: Dataset) -> Iterator[Dataset]:
+    yield dataset
+    if steps := dataset.steps:
+        yield dataset.model_copy(update={"phases": steps.names, "labels": steps.layout(dataset.labels)})
+
+
+def _shares_file(dataset: Dataset) -> bool:
+    """A pattern is looked for in all folders of a source, so `{video}.csv` also finds `tables/{video}.csv`."""
+    patterns = (PurePosixPath(pattern.casefold()).parts[::-1] for pattern in (dataset.labels.file, dataset.input_file))
+    return all(one == other for one, other in zip(*patterns, strict=False))
+
+
+def _is_same_column(heading: str, name: str) -> bool:
+    """`stage_id` beside `stage` gives the same labels once more."""
+    difference = heading_words(heading) ^ heading_words(name)
+    is_twin = bool(difference) and difference <= NAME_WORDS and not any(map(str.isdigit, heading))
+    return is_twin or heading.casefold() == name.casefold()

@@ -16,24 +16,9 @@ import numpy as np
 from mosformer.config.dataset import Dataset
 from mosformer.config.labels import PredictionFormat
 from mosformer.datasets.labels.columns import find_header
-from mosformer.datasets.labels.layouts import (
-    find_table,
-    may_hold_labels,
-    run_reader,
-)
-from mosformer.datasets.labels.names import (
-    is_passed_over,
-    match_names,
-    plain,
-    whole_number,
-)
-from mosformer.datasets.labels.segments import (
-    FrameRows,
-    LabelFile,
-    Span,
-    Track,
-    read_tracks,
-)
+from mosformer.datasets.labels.layouts import find_table, may_hold_labels, run_reader
+from mosformer.datasets.labels.names import is_passed_over, match_names, plain, whole_number
+from mosformer.datasets.labels.segments import FrameRows, LabelFile, Span, Track, read_tracks
 from mosformer.datasets.labels.table import read_grids
 from mosformer.datasets.source_files import SourceFile
 from mosformer.errors import InputError, list_some, noting, suggest
@@ -139,7 +124,7 @@ def _digits(name: str) -> list[str]:
 
 
 def _match(files: Collection[LabelFile], videos: Collection[str], dataset: Dataset) -> dict[SourceFile, Matches]:
-    """The dataset's other videos take part, so that none of their rows is taken for one of `videos`."""
+    """Match each file's names with all the dataset's videos, so that no other's rows are taken for one of `videos`."""
     everyone = dataset.videos if set(videos) <= set(dataset.videos) else videos
     return {file.origin: match_names(file.videos, everyone, dataset) if len(file.videos) > 1 else {} for file in files}
 

@@ -110,7 +110,7 @@ class Rows:
         return read_times(self.grid, column.position, named, counting, self._offset())
 
     def _offset(self) -> Offset:
-        """BORIS adds an observation's offset to each of its times."""
+        """Return the offset that BORIS has added to each time."""
         if "offset" not in self.columns:
             return self.grid.offset
         cells = [cell.strip() or "0" for cell in self.cells(self.columns["offset"].position)]
@@ -227,7 +227,7 @@ def _rates(videos: list[str], dataset: Dataset) -> dict[str, float | None]:
 
 
 def _observations_in_parts(table: Table) -> dict[str, str]:
-    """BORIS plays an observation's media files in turn, and its times run on from one to the next."""
+    """Find the media files that BORIS played in turn, with times that run on, and give each one's observation."""
     columns = table.columns
     if not {"observation", "video"} <= columns.keys():
         return {}

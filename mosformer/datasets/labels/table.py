@@ -244,7 +244,7 @@ def _load(content: bytes, origin: object) -> dict[str, Sheet]:
 
 
 def _filled_cells(sheet: Any) -> Sheet:
-    """The top rows show how wide the table is, since a row may be formatted out to the 16,384th column."""
+    """Read a sheet only as wide as its top rows are, since a row may be formatted out to the 16,384th column."""
 
     def filled_rows(width: int | None) -> Iterator[tuple[int, dict[int, str]]]:
         for number, values in enumerate(sheet.iter_rows(max_col=width, values_only=True), start=1):
@@ -268,7 +268,7 @@ def _merged_ranges(archive: zipfile.ZipFile) -> Iterator[tuple[str, str]]:
 
 
 def _fill_down(sheet: Sheet, merged: str) -> None:
-    """A merged cell is stored in its first row alone, but holds for all of them."""
+    """Copy a merged cell, which is stored in its first row alone, into its other rows."""
     from openpyxl.utils import range_boundaries
 
     column, first, _, last = range_boundaries(merged)
