@@ -13,7 +13,7 @@ from mosformer.formats.label_tables import write_label_table
 from mosformer.formats.origins import write_origin
 from mosformer.methods.models import save
 from mosformer.runs.folder import RunFolder
-from mosformer.training.resume import ResumeFolder
+from mosformer.training.loop import ResumeFolder
 from tests.support import new_model, noise, store_video
 from tests.training.support import run_job, training_job
 

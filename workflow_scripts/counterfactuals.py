@@ -17,7 +17,7 @@ from mosformer.formats.timelines import read_timelines
 from mosformer.inference.videos import on_timeline
 from mosformer.layers.device import choose_device
 from mosformer.methods.models import load_run
-from mosformer.methods.mosformer.counterfactuals import Erasure, outcome, predict_without
+from mosformer.methods.mosformer.stream import Erasure, outcome, predict_without
 from mosformer.plan.jobs import CasesJob
 from mosformer.runs.comparison import Run
 from mosformer.runs.origins import cases_origin

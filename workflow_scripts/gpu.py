@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 
 from mosformer.errors import InputError
-from mosformer.layers.gpu_check import INSTALL_ADVICE, gpu_fault
+from mosformer.layers.device import INSTALL_ADVICE, gpu_fault
 from mosformer.plan.gpus import GpuTerms
 
 log = logging.getLogger("mosformer")

@@ -22,9 +22,8 @@ from mosformer.methods.start import new_model, new_trainer, with_features_like
 from mosformer.plan.jobs import TrainJob
 from mosformer.runs.bookkeeping import close_record, hand_over, locked, open_record, take_over_current_edition
 from mosformer.runs.folder import RunFolder
-from mosformer.training.loop import fit
+from mosformer.training.loop import ResumeFolder, fit
 from mosformer.training.ranks import join_ranks
-from mosformer.training.resume import ResumeFolder
 from workflow_scripts.gpu import take_gpu
 from workflow_scripts.job import run
 from workflow_scripts.teachers import outputs_of_teachers

@@ -13,8 +13,8 @@ from mosformer.formats.stores import FrameStore, open_frames
 from mosformer.inference.videos import Second
 from mosformer.layers.device import choose_device
 from mosformer.methods.models import load
-from mosformer.methods.mosformer.counterfactuals import Erasure, Outcome, outcome, predict_without
 from mosformer.methods.mosformer.network import MoSFormer
+from mosformer.methods.mosformer.stream import Erasure, Outcome, outcome, predict_without
 from mosformer.use.inputs import read_seconds
 
 _USUAL_CLIP_SECONDS = 30

@@ -16,8 +16,7 @@ from mosformer.formats.tensors import read_model_file
 from mosformer.formats.timelines import Timeline
 from mosformer.inference.stream import Stream, WindowStream
 from mosformer.inference.videos import Second, Video, in_chunks, open_videos
-from mosformer.layers.checkpoint_parts import DEFAULT_PART, Part, find_network, refuse_part
-from mosformer.layers.checkpoints import require_fit
+from mosformer.layers.checkpoints import DEFAULT_PART, Part, find_network, refuse_part, require_fit
 from mosformer.layers.encoder import ENCODED_AT_ONCE, Encoder
 from mosformer.layers.inputs import FeatureInput, PixelInput
 from mosformer.layers.normalisation import require_same_normalisation

@@ -1,4 +1,7 @@
-"""Self-attention, plain and hierarchical, under the names of the official checkpoints."""
+"""The parts of a video transformer, under the names of the official checkpoints.
+
+timm has some of them, but importing it takes longer than many a prediction does.
+"""
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +11,7 @@ from mosformer.layers.attention_over_time import Way
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, heads: int, visible: Tensor | None = None) -> Tensor:
-    """B×N×D each. Heads come out joined and not yet projected. `visible` (B×N) hides tokens from all others."""
+    """Attend with B×N×D inputs, and return the heads joined but not projected. `visible` (B×N) masks tokens."""
     query, key, value = (part.unflatten(-1, (heads, -1)).transpose(1, 2) for part in (query, key, value))
     mask = None if visible is None else visible[:, None, None, :]
     return functional.scaled_dot_product_attention(query, key, value, mask).transpose(1, 2).flatten(2)
@@ -30,7 +33,7 @@ class Attention(nn.Module):
         return self.proj(self_attend(self.qkv(tokens), self.heads, visible))
 
     def of_first(self, tokens: Tensor) -> Tensor:  # B×N×D to B×1×D
-        """The first token's output alone."""
+        """Compute the output of the first token alone."""
         width, weight, bias = tokens.shape[-1], self.qkv.weight, self.qkv.bias
         query = functional.linear(tokens[:, :1], weight[:width], bias[:width])
         key, value = functional.linear(tokens, weight[width:], bias[width:]).chunk(2, dim=-1)
@@ -41,7 +44,7 @@ class Attention(nn.Module):
         return self.proj
 
     def over_time(self, tracks: Tensor, way: Way) -> Tensor:  # B×K×T×D
-        """All but the last projection."""
+        """Attend along each track, and leave the last projection to the caller."""
         return way(self.qkv(tracks), self.heads)
 
 
@@ -59,7 +62,7 @@ class HierarchicalAttention(nn.Module):
         return self.proj_16
 
     def over_time(self, tracks: Tensor, way: Way) -> Tensor:  # B×K×T×D
-        """All but the last projection."""
+        """Attend along each track, and leave the last projection to the caller."""
         frames = tracks.shape[2]
         quarter = way(self.qkv_4(tracks[:, :, -frames // 4 :]), self.heads)
         half = way(self.qkv_8(tracks[:, :, -frames // 2 :]), self.heads)
@@ -71,3 +74,23 @@ class HierarchicalAttention(nn.Module):
 def _average_into_second_half(longer: Tensor, shorter: Tensor) -> Tensor:
     early, late = longer.chunk(2, dim=2)
     return torch.cat([early, (late + shorter) / 2], dim=2)
+
+
+class Mlp(nn.Module):
+    def __init__(self, width: int, hidden: int) -> None:
+        super().__init__()
+        self.fc1, self.fc2 = nn.Linear(width, hidden), nn.Linear(hidden, width)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.fc2(functional.gelu(self.fc1(tokens)))
+
+
+class PatchEmbed(nn.Module):
+    def __init__(self, size: int, patch_size: int, width: int) -> None:
+        super().__init__()
+        self.num_patches = (size // patch_size) ** 2
+        self.proj = nn.Conv2d(3, width, patch_size, stride=patch_size)
+
+    def forward(self, frames: Tensor) -> Tensor:  # B×3×H×W to B×patches×width
+        # Sums keep the strides of their first term, so a transposed view would be copied again in every block.
+        return self.proj(frames).flatten(start_dim=2).transpose(1, 2).contiguous()

@@ -18,7 +18,7 @@ Way = Callable[[Tensor, int], Tensor]  # of those and the number of heads
 
 
 def _by_head(qkv: Tensor, heads: int, length: int) -> tuple[Tensor, ...]:
-    """To queries, keys and values, each sequences×heads×length×d."""
+    """Split into queries, keys and values, each sequences×heads×length×d."""
     return tuple(
         part.transpose(1, 2) for part in qkv.reshape(-1, length, 3, heads, qkv.shape[-1] // 3 // heads).unbind(2)
     )
@@ -29,7 +29,7 @@ def _joined(attended: Tensor, qkv: Tensor) -> Tensor:
 
 
 def _default(qkv: Tensor, heads: int) -> Tensor:
-    """With whichever kernel PyTorch prefers."""
+    """Attend with whichever kernel PyTorch prefers."""
     query, key, value = _by_head(qkv, heads, qkv.shape[2])
     return _joined(functional.scaled_dot_product_attention(query, key, value), qkv)
 

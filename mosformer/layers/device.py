@@ -1,9 +1,10 @@
-"""Where the model runs, and in what precision."""
+"""Where the model runs, whether it can run there, and in what precision."""
 
 import gc
 import logging
 import os
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, TypeVar
@@ -13,10 +14,14 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from mosformer.errors import InputError
-from mosformer.layers.gpu_check import INSTALL_ADVICE, gpu_fault
+from mosformer.errors import InputError, first_line
 
 log = logging.getLogger(__name__)
+
+INSTALL_ADVICE = (
+    "The default build of torch needs NVIDIA's driver 580 or newer, and a card newer than the V100. "
+    "With an older driver or card, install the build for CUDA 12.6 with `make install TORCH=cu126` (docs/install.md)"
+)
 
 Item = TypeVar("Item")
 
@@ -30,8 +35,22 @@ _LACK_OF_MEMORY = re.compile(
 )
 
 
+def gpu_fault(index: int = 0) -> str | None:
+    """Run a kernel on that GPU, and return why it failed, if it did. Seeing a card does not mean having code for it."""
+    if not torch.backends.cuda.is_built():
+        return f"torch {torch.__version__} is a build for the CPU alone"
+    with warnings.catch_warnings(action="ignore"):  # they say at length what the error says
+        try:
+            ones = torch.ones(8, 8, device=torch.device("cuda", index))
+            (ones @ ones).sum().item()
+        except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
+            cause = first_line(error).partition(". ")[0]
+            return f"torch {torch.__version__} cannot use a GPU here: {cause}"
+    return None
+
+
 def choose_device() -> torch.device:
-    """This process's GPU, or the CPU if there is none."""
+    """Return this process's GPU, or the CPU if there is none."""
     if not torch.cuda.is_available():
         return torch.device("cpu")
     index = int(os.getenv("LOCAL_RANK", "0"))
@@ -42,7 +61,7 @@ def choose_device() -> torch.device:
 
 
 def named_device(name: str | torch.device | None) -> torch.device:
-    """The device that a user asks for: `cpu`, `cuda` or `cuda:N`. Without a name, a GPU if there is one."""
+    """Return the device that a user names as `cpu`, `cuda` or `cuda:N`. The default is a GPU, if there is one."""
     device = choose_device() if name is None else _device_of(name)
     if device.type == "cuda" and (fault := gpu_fault(device.index)):
         raise InputError(f"{fault}. {INSTALL_ADVICE}. Or choose the device `cpu`")
@@ -76,7 +95,7 @@ def wait_for(device: torch.device) -> None:
 
 
 def lacks_memory(error: BaseException) -> bool:
-    """Whether it says that the device's memory ran out. The compiler wraps the error that it met in one of its own."""
+    """Tell whether an error, or one that the compiler has wrapped in it, says that the device's memory ran out."""
     if isinstance(error, torch.OutOfMemoryError) or _LACK_OF_MEMORY.search(str(error)):
         return True
     inner = getattr(error, "inner_exception", None) or error.__cause__
@@ -90,13 +109,13 @@ def free_memory() -> None:
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
-    """bf16 on a GPU that has it, and float32 everywhere else."""
+    """Return a context that computes in bf16 on a GPU that has it, and in float32 everywhere else."""
     # Without the cache of cast weights, which a CUDA graph would go on reading after it was freed.
     return torch.autocast(device.type, torch.bfloat16, enabled=_has_bf16(device), cache_enabled=False)
 
 
 def working_dtype(device: torch.device) -> torch.dtype:
-    """That of matrix products in mixed precision."""
+    """Return the type of matrix products in mixed precision."""
     return torch.bfloat16 if _has_bf16(device) else torch.float32
 
 
@@ -122,7 +141,7 @@ def upload(array: Tensor | ArrayLike, device: torch.device) -> Tensor:
 
 
 def upload_together(arrays: Sequence[NDArray[Any]], device: torch.device) -> list[Tensor]:
-    """In one transfer. They hold float32, or bytes in multiples of four."""
+    """Send several arrays in one transfer. They hold float32, or bytes in multiples of four."""
     joined = upload(np.concatenate([array.reshape(-1).view(np.uint8) for array in arrays]), device)
     parts = zip(joined.split([array.nbytes for array in arrays]), arrays, strict=True)
     return [part.view(getattr(torch, array.dtype.name)).view(array.shape) for part, array in parts]

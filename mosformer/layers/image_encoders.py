@@ -18,8 +18,7 @@ from torch import Tensor, nn
 from mosformer.config.method import EncoderSettings
 from mosformer.errors import InputError, first_line, suggest
 from mosformer.formats.tensors import Weights
-from mosformer.layers.checkpoint_parts import Part, find_network
-from mosformer.layers.checkpoints import require_fit
+from mosformer.layers.checkpoints import Part, find_network, require_fit
 from mosformer.layers.encoder import Encoder
 from mosformer.layers.inputs import PixelInput, channels_last
 

@@ -34,22 +34,22 @@ class PixelInput:
         return 3, self.size, self.size
 
     def view(self, pixels: Tensor) -> Tensor:
-        """uint8 ...×H×W×3 to normalised floats ...×3×size×size."""
+        """Turn uint8 ...×H×W×3 into normalised floats ...×3×size×size."""
         return self.normalise(self.resize(pixels.flatten(end_dim=-4))).unflatten(0, pixels.shape[:-3])
 
     def resize(self, pixels: Tensor) -> Tensor:
-        """uint8 N×H×W×3 to floats from 0 to 255, N×3×size×size."""
+        """Turn uint8 N×H×W×3 into floats from 0 to 255, N×3×size×size."""
         side = round(self.size * self.enlargement)
         centre = slice(margin := (side - self.size) // 2, margin + self.size)
         return self.scale(pixels, side)[..., centre, centre]
 
     def scale(self, pixels: Tensor, side: int) -> Tensor:
-        """The same for the whole frame, at any side. It is bilinear."""
+        """Scale whole frames bilinearly to any side, as floats with the channels first."""
         frames = pixels.permute(0, 3, 1, 2).float()
         return functional.interpolate(frames, (side, side), mode="bilinear", antialias=self.antialias)
 
     def normalise(self, frames: Tensor) -> Tensor:
-        """In place."""
+        """Normalise frames in place."""
         mean, std = _levels((self.mean, self.std), frames.device)
         return frames.sub_(mean).div_(std)
 
@@ -70,7 +70,7 @@ class FeatureInput:
 
 
 def channels_last(frames: Tensor) -> Tensor:
-    """N×3×H×W in the layout that a GPU's convolutions work in. Their outputs keep it, whatever their weights have."""
+    """Put N×3×H×W in the layout that a GPU's convolutions work in. Their outputs keep it."""
     return frames.contiguous(memory_format=torch.channels_last)
 
 

@@ -8,7 +8,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 
 def count_operations(work: Callable[[], object]) -> int:
-    """Of matrix products and convolutions. Fused kernels are turned off, since the counter does not see into them."""
+    """Count the operations of matrix products and convolutions, without fused kernels, which hide theirs."""
     had_fast_path = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)
     try:

@@ -71,7 +71,7 @@ _SWIN: Renames = {r"^layers\.(\d)\.downsample\.": lambda found: f"layers.{int(fo
 
 
 def translate(weights: Weights, expected: Mapping[str, Tensor]) -> Weights:
-    """By the code base that explains most of the names `expected`. If none does better, they stay as they are."""
+    """Rename tensors from the code base that explains most of the names `expected`, if any does."""
     translations = [weights, _joined(_renamed(weights, _TRANSFORMERS))]
     translations += [_renamed(weights, renames) for renames in (_VIT, _CONVNEXT, _METAFORMER, _PVT, _SWIN)]
     best = max(translations, key=lambda translation: len(translation.keys() & expected.keys()))

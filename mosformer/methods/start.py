@@ -14,7 +14,7 @@ from mosformer.datasets.features.reading import FeatureLayout
 from mosformer.formats.tensors import read_model_file
 from mosformer.inference.model import Model
 from mosformer.inference.videos import LabelledVideos, Video
-from mosformer.layers.checkpoint_parts import Part
+from mosformer.layers.checkpoints import Part
 from mosformer.layers.device import choose_device, device_name
 from mosformer.layers.normalisation import with_normalisation
 from mosformer.methods.catalogue import find_method

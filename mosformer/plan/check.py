@@ -18,8 +18,7 @@ from mosformer.datasets.splits import read_splits
 from mosformer.datasets.steps import gather_steps
 from mosformer.errors import list_some, noting
 from mosformer.formats.phases import Phases
-from mosformer.layers.device import device_name
-from mosformer.layers.gpu_check import INSTALL_ADVICE, gpu_fault
+from mosformer.layers.device import INSTALL_ADVICE, device_name, gpu_fault
 from mosformer.plan.check_inputs import check_features, check_videos
 from mosformer.plan.check_runs import check_runs
 from mosformer.plan.data import PlannedData

@@ -23,7 +23,7 @@ Box = tuple[slice, slice]  # rows, columns
 
 
 def augment(pixels: Tensor, settings: AugmentationSettings, seen_as: PixelInput, rngs: Sequence[Generator]) -> Tensor:
-    """uint8 B×T×H×W×3 to normalised B×T×3×size×size. Each clip draws from a generator of its own."""
+    """Turn uint8 B×T×H×W×3 into normalised B×T×3×size×size. Each clip draws from a generator of its own."""
     clips, side = pixels.movedim(-1, 2), pixels.shape[2]
     if settings.rand_augment:
         clips = apply_operations(clips, [draw_operations(settings.rand_augment, rng) for rng in rngs])
@@ -39,7 +39,7 @@ def augment(pixels: Tensor, settings: AugmentationSettings, seen_as: PixelInput,
 
 
 def _resized_crops(clips: Tensor, boxes: Sequence[Box], are_mirrored: Sequence[bool], size: int) -> Tensor:
-    """Bilinear and without antialiasing, as each box alone would be resized."""
+    """Resize each clip's box bilinearly and without antialiasing, as it would be resized alone."""
     side, lines = clips.shape[-1], []
     for (rows, columns), is_mirrored in zip(boxes, are_mirrored, strict=True):
         across, down = _sampled(columns, size, side), _sampled(rows, size, side)
@@ -58,7 +58,7 @@ def _sampled(span: slice, size: int, side: int) -> NDArray[np.float64]:
 
 
 def draw_box(side: int, areas: tuple[float, float], max_ratio: float, rng: Generator) -> Box:
-    """A box in a square, with a share of its area within `areas`. After ten misfits, it is square."""
+    """Draw a box in a square, with a share of its area within `areas`. After ten misfits, it is square."""
     for _ in range(10):
         area, ratio = rng.uniform(*areas) * side**2, max_ratio ** rng.uniform(-1, 1)
         height, width = (max(1, round(math.sqrt(area * stretch))) for stretch in (1 / ratio, ratio))
@@ -111,5 +111,5 @@ def warp(frames: Tensor, shifts: Tensor, scales: Tensor, degrees: Tensor, mode: 
 
 
 def turn(frames: Tensor, degrees: Tensor) -> Tensor:
-    """Each of N×C×H×W anticlockwise, taking the nearest pixel. The fill is black."""
+    """Turn each of N×C×H×W anticlockwise, taking the nearest pixel. The fill is black."""
     return warp(frames, degrees.new_zeros(len(degrees), 2), torch.ones_like(degrees), degrees, "nearest")

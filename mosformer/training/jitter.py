@@ -32,7 +32,7 @@ def saturate(frames: Tensor, factor: Tensor | float) -> Tensor:
 
 
 def shift_hue(frames: Tensor, turns: Tensor) -> Tensor:
-    """By shares of the colour circle."""
+    """Shift the hue by shares of the colour circle."""
     red, green, blue = frames.split(1, dim=-3)
     value = frames.amax(dim=-3, keepdim=True)
     chroma = value - frames.amin(dim=-3, keepdim=True)
@@ -56,7 +56,7 @@ def _crops(
     corners: NDArray[np.int64],
     is_mirrored: NDArray[np.bool_],
 ) -> Tensor:
-    """uint8 B×T×H×W×3 to B×T×3×size×size. All clips that are scaled to the same side go at once."""
+    """Turn uint8 B×T×H×W×3 into B×T×3×size×size. All clips that are scaled to the same side go at once."""
     lines = corners[..., None] + np.arange(seen_as.size)  # B×2×size: the rows and the columns that each takes
     lines[is_mirrored, 1] = lines[is_mirrored, 1, ::-1]
     crops = torch.empty(*stored.shape[:2], *seen_as.shape, device=stored.device)
@@ -79,7 +79,7 @@ class ClipJitter:
     degrees: int
 
     def __call__(self, task: Task, stored: Tensor, draw: Draw) -> Tensor:
-        """uint8 B×T×H×W×3 to normalised B×T×3×size×size. Features stay as they are."""
+        """Turn uint8 B×T×H×W×3 into normalised B×T×3×size×size. Features stay as they are."""
         if not isinstance(seen_as := task.model.input, PixelInput):
             return stored
         # They are drawn for the whole batch, so that they do not depend on how it is shared among ranks.

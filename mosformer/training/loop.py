@@ -1,27 +1,65 @@
-"""The training loop, which can be stopped at any moment and go on from its last saved state."""
+"""The training loop, which can be stopped at any moment, and the saved states that it goes on from."""
 
 import logging
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict
 from itertools import islice
+from pathlib import Path
 from threading import Event
+from typing import Any
 
+from torch import Tensor
 from tqdm import tqdm
 
-from mosformer.errors import Stopped
+from mosformer.errors import InputError, NewerFormatError, Stopped
+from mosformer.formats.files import Format
 from mosformer.formats.heartbeat import beating
 from mosformer.formats.job_logs import STOPPED
+from mosformer.formats.tensors import Weights, checksum, for_saving, read_checked, write_safetensors
 from mosformer.inference.videos import LabelledVideos
 from mosformer.runs.folder import RunFolder
-from mosformer.training.resume import ResumeFolder
 from mosformer.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
+RESUME_STATE = Format("resume state", 1)
+
 _STEPS_BETWEEN_LOOKS = 50  # looking at the loss means waiting for the GPU
+
+
+class ResumeFolder:
+    def __init__(self, run: RunFolder) -> None:
+        self.run = run
+        self._last_sound: Path | None = None
+
+    def save(self, step: int, tensors: Mapping[str, Tensor], progress: Mapping[str, Any]) -> None:
+        tensors = for_saving(tensors)
+        path = self.run.resume_state(step)
+        write_safetensors(path, tensors, RESUME_STATE.stamp(progress=progress, checksum=checksum(tensors, progress)))
+        if path != self._last_sound:
+            for other in set(self.run.resume_states()) - {path, self._last_sound}:
+                other.unlink()
+        self._last_sound = path
+
+    def load(self) -> tuple[Weights, dict[str, Any]] | None:
+        """Return the newest state that is sound, or none if the training has not begun."""
+        paths = self.run.resume_states()
+        for path in reversed(paths):
+            try:
+                tensors, details = read_checked(path, RESUME_STATE, covered="progress")
+            except NewerFormatError:
+                raise
+            except InputError as error:
+                log.warning("%s; trying the state before it", error)
+            else:
+                self._last_sound = path
+                return tensors, details["progress"]
+        if paths:
+            raise InputError(f"{paths[0].parent}: every resume state is damaged; delete the folder to start again")
+        return None
 
 
 def fit(trainer: Trainer, validation: LabelledVideos, resume: ResumeFolder, save_every: float, title: str = "") -> None:
@@ -80,7 +118,7 @@ class _Saver:
 
 
 def _showing_progress(trainer: Trainer, run: RunFolder) -> AbstractContextManager[None]:
-    """For `mosformer status`, and for the quiet run."""
+    """Keep a file of the training's progress up to date, for `mosformer status` and `mosformer run`."""
     if not trainer.ranks.leads:
         return nullcontext()
     fixed = {

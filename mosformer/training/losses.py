@@ -13,14 +13,14 @@ from mosformer.training.task import Batch, Task
 
 
 def class_weights(task: Task, kind: Literal["balanced", "equal"]) -> Tensor:
-    """From the task's training videos alone."""
+    """Return each phase's weight in the loss, counted on the task's training videos alone."""
     phases = len(task.model.phases)
     weights = balanced_weights(task.data.labels, phases) if kind == "balanced" else torch.ones(phases)
     return weights.to(task.model.device)
 
 
 def balanced_weights(labels: Sequence[Tensor], phases: int) -> Tensor:
-    """The median of the phases' counts over each one's own. An absent phase is left out of the median, and gets 1."""
+    """Divide the median of the phases' counts by each one's own. An absent phase does not count, and gets 1."""
     joined = torch.cat(list(labels))
     counts = joined[joined != UNLABELLED].bincount(minlength=phases).float()
     if not counts.any():
@@ -29,7 +29,7 @@ def balanced_weights(labels: Sequence[Tensor], phases: int) -> Tensor:
 
 
 def weighted_cross_entropy(logits: Tensor, batch: Batch, weights: Tensor) -> Tensor:
-    """Of logits ...×phases."""
+    """Return the cross-entropy of logits ...×phases, with a weight for each phase."""
     summed = functional.cross_entropy(
         logits.float().flatten(end_dim=-2), batch.phases.flatten(), weights, ignore_index=UNLABELLED, reduction="sum"
     )
@@ -42,7 +42,7 @@ def cross_entropy(logits: Tensor, batch: Batch) -> Tensor:
 
 
 def mean_where_labelled(losses: Tensor, batch: Batch) -> Tensor:
-    """Of a loss for each of `batch.phases`."""
+    """Average a loss that is given for each of `batch.phases` over those that are labelled."""
     summed = (losses * (batch.phases != UNLABELLED)).sum()
     return _as_share_of(summed, (batch.all_phases != UNLABELLED).sum(), batch)
 

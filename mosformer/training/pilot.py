@@ -28,7 +28,7 @@ def seconds_a_step(trainer: Trainer) -> float:
 
 
 def seconds_a_frame(task: Task) -> float:
-    """In online inference, of as many videos side by side as a batch holds."""
+    """Time one frame of online inference, with as many videos side by side as a batch holds."""
     count = task.settings.batch_size
     length = max(_TIMED_SECONDS // count, _LEAST_SECONDS_A_VIDEO)
     videos = [video.beginning(length) for video in islice(cycle(task.data.videos), count)]
@@ -41,7 +41,7 @@ def seconds_a_frame(task: Task) -> float:
 def frames_to_recognise(
     settings: StageSettings, timelines: Sequence[Timeline], validated: Split, encodings: int
 ) -> int:
-    """In all validations, and then in its `encodings` of all videos. With none, it predicts the held-out ones."""
+    """Count the frames of all validations, and of `encodings` passes over all videos or else one over the held-out."""
     passes = {"train": encodings, "val": encodings or 1, "test": encodings or 1}
     passes[validated] += math.ceil(settings.epochs / settings.validate_every)
     return sum(passes[timeline.split] * (timeline.stop - timeline.start) for timeline in timelines)

@@ -138,7 +138,7 @@ OPERATIONS = {
 
 
 def draw_operations(policy: str, rng: Generator) -> Drawn:
-    """Under a policy like `rand-m7-n4-mstd0.5-inc1`."""
+    """Draw one clip's operations under a policy like `rand-m7-n4-mstd0.5-inc1`."""
     values = _DEFAULTS | {key: float(value) for key, value in re.findall(r"-([a-z]+)([\d.]+)", policy)}
     drawn = []
     for index in rng.integers(len(OPERATIONS), size=int(values["n"])):

@@ -34,20 +34,20 @@ class Ranks:
                 distributed.broadcast(tensor, src=0)
 
     def leaders(self, choices: dict[str, str]) -> dict[str, str]:
-        """The leading rank's choices."""
+        """Return the leading rank's choices."""
         held = [choices]
         if self.count > 1:
             distributed.broadcast_object_list(held, src=0, device=torch.device("cpu"))
         return held[0]
 
     def any(self, *flags: bool) -> list[bool]:
-        """Whether each flag is raised on any rank. They travel on the CPU, so no GPU is waited for."""
+        """Tell for each flag whether any rank has raised it. They travel on the CPU, so no GPU is waited for."""
         if self.count == 1:
             return list(flags)
         return (self.sum(torch.tensor(flags, dtype=torch.int32)) > 0).tolist()
 
     def share_of(self, costs: Sequence[int]) -> list[int]:
-        """This rank's items, when the dearest left always goes to the rank with the least to do."""
+        """Return this rank's items, where the dearest that is left always goes to the rank with the least to do."""
         loads, own = [0] * self.count, []
         for item in sorted(range(len(costs)), key=lambda item: -costs[item]):
             idlest = loads.index(min(loads))

@@ -10,7 +10,7 @@ _LEAST_GAIN = 1e-4  # as a share of the best loss
 
 
 def cosine(progress: float) -> float:
-    """From 1 to 0, as `progress` goes from 0 to 1."""
+    """Fall from 1 to 0 along a cosine, as `progress` goes from 0 to 1."""
     return (1 + math.cos(math.pi * progress)) / 2
 
 

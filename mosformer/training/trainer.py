@@ -16,8 +16,7 @@ from mosformer.config.method import StageSettings
 from mosformer.errors import InputError
 from mosformer.inference.model import Model
 from mosformer.inference.videos import LabelledVideos
-from mosformer.training.gradients import Gradients
-from mosformer.training.micro_batches import Lack, fewer, within_memory
+from mosformer.training.micro_batches import Gradients, Lack, fewer, within_memory
 from mosformer.training.task import Batch, Task
 from mosformer.training.validation import score
 

@@ -13,7 +13,7 @@ _LEAST_PROBABILITY = 1e-30
 
 
 class Tally(NamedTuple):
-    """One video's."""
+    """What validation counts in one video."""
 
     labelled: float  # seconds
     right: float
@@ -36,7 +36,7 @@ class Score(NamedTuple):
 
 
 def score(tallies: Sequence[Tally], places: Sequence[int], videos: int, ranks: Ranks, pooled: bool) -> Score:
-    """Of all `videos`. This rank has tallied those at `places`."""
+    """Score all `videos` together with the other ranks. This rank has tallied those at `places`."""
     table = torch.zeros(videos, len(Tally._fields), dtype=torch.float64)
     for place, tally in zip(places, tallies, strict=True):
         table[place] = torch.tensor(tally, dtype=torch.float64)

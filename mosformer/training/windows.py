@@ -1,5 +1,8 @@
-"""Training on windows, each labelled with the phase of its last second."""
+"""Training on windows of a video, of which the last second or the last few are labelled."""
 
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from mosformer.formats.phases import UNLABELLED
+from mosformer.inference.recent import Seconds
 from mosformer.layers.device import upload
 from mosformer.training.task import Batch, Draw, Rows, Task
 
@@ -16,7 +20,7 @@ class WindowTask(Task):
 
     @property
     def sample_every(self) -> int:
-        """In seconds."""
+        """Return the seconds from one sample to the next."""
         return 1
 
     def list_samples(self) -> Rows:  # video, second, phase
@@ -39,5 +43,49 @@ class WindowTask(Task):
         return Batch(self.augment(stored, draw), upload(draw.rows, stored.device), phases, draw.counts)
 
     def augment(self, stored: Tensor, draw: Draw) -> Tensor:
-        """The training view of this rank's windows. Unless a method has its own, it is the test view."""
+        """Make the training view of this rank's windows. Unless a method has its own, it is the test view."""
         return self.model.input.view(stored)
+
+
+@dataclass(frozen=True)
+class SequenceBatch(Batch):
+    all_seconds: Tensor  # that the rows of the whole batch show
+
+    @property
+    def seconds(self) -> Tensor:
+        return self.all_seconds[self.rows]
+
+
+class SequenceTask(WindowTask):
+    """A batch's `phases` are B × `scored_rows`, the last of each window. Outside its video, a row is zeros."""
+
+    scored_rows: int
+
+    @abstractmethod
+    def shown(self, draw: Draw) -> Seconds:
+        """Return the seconds that each window of the whole batch shows."""
+
+    def read(self, draw: Draw) -> NDArray[Any]:
+        videos = [self.data.videos[video] for video in draw.samples[draw.rows, 0]]
+        windows = []
+        for video, seconds in zip(videos, self.shown(draw)[draw.rows], strict=True):
+            windows.append(video.at(seconds.clip(0, len(video) - 1)))
+            windows[-1][(seconds < 0) | (seconds >= len(video))] = 0
+        return np.stack(windows)
+
+    def assemble(self, draw: Draw, stored: Tensor) -> SequenceBatch:
+        rows, phases, seconds = (
+            upload(each, stored.device) for each in (draw.rows, self.phases_of(draw), self.shown(draw))
+        )
+        return SequenceBatch(self.augment(stored, draw), rows, phases, draw.counts, seconds)
+
+    def phases_of(self, draw: Draw) -> NDArray[np.int64]:
+        return self.at_scored_rows(self.data.labels, draw, outside=UNLABELLED)
+
+    def at_scored_rows(self, targets: Sequence[Tensor], draw: Draw, outside: int) -> NDArray[Any]:
+        """Pick the whole batch's targets from those of each video."""
+        found = []
+        for video, seconds in zip(draw.samples[:, 0], self.shown(draw)[:, -self.scored_rows :], strict=True):
+            own = targets[video].numpy()
+            found.append(np.where((seconds >= 0) & (seconds < len(own)), own.take(seconds, mode="clip"), outside))
+        return np.stack(found)

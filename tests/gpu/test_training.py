@@ -12,9 +12,8 @@ from mosformer.methods.catalogue import METHODS
 from mosformer.methods.stages import Training
 from mosformer.methods.start import new_trainer
 from mosformer.runs.folder import RunFolder
-from mosformer.training.loop import fit
+from mosformer.training.loop import ResumeFolder, fit
 from mosformer.training.ranks import ALONE
-from mosformer.training.resume import ResumeFolder
 from mosformer.training.trainer import Trainer
 from tests.gpu.support import DEVICE, ON_GPU, error, in_bf16, joined, seeded_model
 from tests.methods.support import easy_videos, small_training

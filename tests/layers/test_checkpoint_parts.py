@@ -7,7 +7,7 @@ import timm
 import torch
 
 from mosformer import InputError
-from mosformer.layers.checkpoint_parts import Part
+from mosformer.layers.checkpoints import Part
 from mosformer.methods.models import build_model, save
 from mosformer.methods.stages import StartingWeights, Training, parse_description
 from mosformer.methods.start import new_model as start_model

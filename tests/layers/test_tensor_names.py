@@ -11,7 +11,7 @@ from timm.models.metaformer import StarReLU
 from transformers import Dinov2Config, Dinov2Model, ViTConfig, ViTForImageClassification
 
 from mosformer import InputError
-from mosformer.layers.checkpoint_parts import Part
+from mosformer.layers.checkpoints import Part
 from mosformer.layers.image_encoders import create_image_network, load_image_weights
 from tests.layers.support import SPARE, dino, drawn, holds, new_encoder, saved
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from mosformer.layers.transformer import ProbSparseLayer
+from mosformer.layers.temporal import ProbSparseLayer
 from mosformer.methods.lovit.network import transition_map
 from mosformer.methods.models import build_model
 from mosformer.methods.stages import basis_of, parse_description

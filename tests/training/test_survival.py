@@ -17,8 +17,8 @@ from mosformer import InputError
 from mosformer.errors import Stopped
 from mosformer.formats.files import exclusively
 from mosformer.runs.folder import RunFolder
+from mosformer.training.loop import ResumeFolder
 from mosformer.training.ranks import Ranks
-from mosformer.training.resume import ResumeFolder
 from mosformer.training.trainer import Trainer
 from tests.support import same_weights
 from tests.training.support import NO_DROPOUT, run_job, run_on_two_ranks, training_job

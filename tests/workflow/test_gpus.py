@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from mosformer import InputError
-from mosformer.layers import gpu_check
+from mosformer.layers.device import gpu_fault
 from mosformer.plan.gpus import GpuTerms, visible_cards
 from tests.easy_dataset import write_easy_dataset
 from tests.jobs import plan_here, run_pending_jobs
@@ -133,7 +133,7 @@ def test_a_job_that_may_use_the_cpu_starts_again_without_a_card_that_torch_would
 
 def test_a_build_for_the_cpu_is_named_as_the_cause(monkeypatch):
     monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: False)
-    assert gpu_check.gpu_fault().endswith("is a build for the CPU alone")
+    assert gpu_fault().endswith("is a build for the CPU alone")
 
 
 @pytest.mark.parametrize(("allow_cpu", "passes"), [(False, False), (True, True)])

@@ -22,7 +22,7 @@ class TrunkSettings(NetworkSettings):
 
 
 class StackSettings(TrunkSettings):
-    """Of a temporal convolutional network."""
+    """The settings of a temporal convolutional network."""
 
     width: Count = 32
     layers: Annotated[Count, Field(le=16)] = 8
@@ -43,7 +43,7 @@ class PlateauTraining(StageSettings):
 
 
 def part_of(settings: Section, part: type[Section]) -> dict[str, Any]:
-    """Those of a stage's settings that the stage before it has too."""
+    """Return those of a stage's settings that the stage before it has too."""
     return {name: getattr(settings, name) for name in part.model_fields}
 
 

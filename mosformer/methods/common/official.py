@@ -42,14 +42,14 @@ class OfficialFiles:
         return self.tensors[name]
 
     def count(self, prefix: str) -> int:
-        """Of the numbered layers under a name."""
+        """Count the numbered layers under a name."""
         return len({name.removeprefix(prefix).split(".")[0] for name in self.tensors if name.startswith(prefix)})
 
     def has(self, pattern: str) -> bool:
         return any(re.match(pattern, name) for name in self.tensors)
 
     def settings(self, options: Mapping[str, Any]) -> dict[str, Any]:
-        """What no tensor tells: from the files' metadata, else as it was given. The rest keep their defaults."""
+        """Return the settings that no tensor tells, from the files' metadata or else as they were given."""
         given = {name: value for name, value in options.items() if value is not None}
         stated = {name: self._metadata[name] for name in options if name in self._metadata}
         for name, value in stated.items():
@@ -58,7 +58,7 @@ class OfficialFiles:
         return given | stated
 
     def renamed(self, renames: Mapping[str, str | None]) -> Weights:
-        """By the first pattern that matches the start of a name. With None, the tensor is left out."""
+        """Rename each tensor by the first pattern that matches the start of its name. None leaves it out."""
         weights = {}
         for name, tensor in self.tensors.items():
             pattern = next((pattern for pattern in renames if re.match(pattern, name)), "")
@@ -68,5 +68,5 @@ class OfficialFiles:
 
 
 def without_trunk(channels: int) -> dict[str, Any]:
-    """How the description of a stage says that it takes a dataset's features."""
+    """Return the entries of a stage's description which say that it takes a dataset's features."""
     return {"features": {}, "channels": channels}

@@ -12,7 +12,7 @@ from mosformer.formats.model_header import is_model_file
 from mosformer.inference.model import Model
 from mosformer.inference.recent import Recent, ending_at
 from mosformer.inference.stream import BatchedStream, Stream
-from mosformer.layers.checkpoint_parts import DEFAULT_PART, Part
+from mosformer.layers.checkpoints import DEFAULT_PART, Part
 from mosformer.layers.device import mixed_precision
 from mosformer.layers.inputs import FeatureInput, PixelInput, channels_last
 from mosformer.methods.common import PlateauTraining
@@ -50,14 +50,14 @@ class TrunkModel(Model):
         return replace(plain, enlargement=self.enlargement, antialias=self.antialias)
 
     def classify(self, clips: Tensor) -> Tensor:
-        """B × window × the trunk's features to the logits of each window's last second."""
+        """Turn B × window × the trunk's features into the logits of each window's last second."""
         raise NotImplementedError
 
     def forward(self, windows: Tensor) -> Tensor:  # normalised B×window×3×H×W to logits
         return self.classify(self.embed(windows))
 
     def embed(self, windows: Tensor) -> Tensor:
-        """Normalised B×T×3×H×W to B×T×channels. The trunk alone runs in bf16 on a GPU: an LSTM would take float16."""
+        """Turn normalised B×T×3×H×W into B×T×channels. Only the trunk runs in bf16, as an LSTM would take float16."""
         frames = windows.flatten(0, 1)
         # Batch normalisation refuses a single value a channel, which one small frame comes down to.
         padded = torch.cat([frames] * 2) if self.training and len(frames) == 1 else frames
@@ -73,7 +73,7 @@ class TrunkModel(Model):
         return TrunkStream(self)
 
     def load_initial_weights(self, path: Path, part: Part = DEFAULT_PART) -> None:
-        """From an image network, or from a trained stage like this one."""
+        """Load the weights of an image network, or of a trained stage like this one."""
         if is_model_file(path) or self.description.channels:
             super().load_initial_weights(path, part)
         else:
@@ -92,7 +92,7 @@ class TrunkStream(BatchedStream):
         return self.recent.state("features")
 
     def clips(self, seconds: Tensor) -> Tensor:
-        """Near the start, second 0 repeats."""
+        """Return the window of features that ends at each new second. Near the start, second 0 repeats."""
         added = self.recent.add(self.model.features(seconds))
         return self.recent[ending_at(added, self.model.window_frames).clip(min=0)]
 

@@ -17,7 +17,7 @@ RECONSTRUCTION = "A reconstruction: its authors withhold the model, so parts of 
 
 
 class FusionSettings(Section):
-    """Of a fusion module."""
+    """The settings of a fusion module."""
 
     width: Count = 512
     heads: Count = 8

@@ -14,14 +14,14 @@ from mosformer.inference.model import Model
 from mosformer.inference.recent import Seconds, ending_at
 from mosformer.inference.stream import Stream, WindowStream
 from mosformer.layers.device import upload
-from mosformer.layers.transformer import Fusion, ProbSparseLayer
+from mosformer.layers.temporal import Fusion, ProbSparseLayer
 from mosformer.methods.common.trunk import TrunkModel
 from mosformer.methods.lovit import FusionSettings, HistorySettings, LoViTSettings, ViTSettings, WarmCosineTraining
 from mosformer.training.jitter import ClipJitter
 from mosformer.training.losses import cross_entropy, mean_where_labelled
 from mosformer.training.schedules import cosine, scale_rates
-from mosformer.training.sequences import SequenceBatch, SequenceTask
 from mosformer.training.task import Draw
+from mosformer.training.windows import SequenceBatch, SequenceTask
 
 _AFTER_A_CHANGE, _BEFORE_A_CHANGE = 13, 2  # the transition map's standard deviations, in seconds
 _MAP_WIDTH = 64
@@ -108,7 +108,7 @@ class TrunkTask(WarmCosineTask):
 
 
 def _ages(labels: Tensor) -> tuple[Tensor, Tensor]:
-    """The seconds since each one's phase began, and until its last. A phase lasts through a gap in the labels."""
+    """Count the seconds since each second's phase began, and until it ends. A phase lasts through unlabelled gaps."""
     seconds = torch.arange(len(labels))
     last_labelled = seconds.where(labels != UNLABELLED, 0).cummax(dim=0).values
     _, lengths = labels[last_labelled].unique_consecutive(return_counts=True)
@@ -117,7 +117,7 @@ def _ages(labels: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def transition_map(labels: Tensor) -> Tensor:
-    """How near each second is to a change of phase. It looks ahead, so it is only ever a target."""
+    """Return how near each second is to a change of phase. It looks ahead, so it is only ever a target."""
     since, until = _ages(labels)
     seconds = torch.arange(len(labels))
     after = _bell(since, _AFTER_A_CHANGE) * (since < seconds)
@@ -180,7 +180,7 @@ class LoViT(Model):
         self.apply(initialise)
 
     def forward(self, windows: Tensor, seconds: Tensor | None = None) -> Rows:
-        """B×rows×channels to the rows of the last clip. It need not be told which `seconds` are padding."""
+        """Predict the rows of the last clip from B×rows×channels. It need not be told which `seconds` are padding."""
         short = self.short(windows)
         long = self.long(short)
         last_short, last_long = short[:, -self.settings.clip :], long[:, -self.settings.long_clip :]

@@ -18,7 +18,7 @@ class MoSFormerMethod(Method):
     training_settings = TrainingSettings
     network = deferred(f"{__name__}.network:MoSFormer")
     task = deferred(f"{__name__}.task:MoSFormerTask")
-    read_official = deferred(f"{__name__}.official:read_surgformer")
+    read_official = deferred(f"{__name__}.checkpoints:read_surgformer")
 
     def settings_for(self, variant: Variant, common: Settings) -> dict[str, Any]:
         """The top-level `model` and `training` are this method's."""

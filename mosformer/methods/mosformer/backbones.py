@@ -14,7 +14,7 @@ from mosformer.config.description import ModelDescription
 from mosformer.config.model import BackboneSettings, ModelSettings
 from mosformer.errors import InputError
 from mosformer.inference.videos import Video
-from mosformer.methods.mosformer.memory_encoders import MaskedBlock
+from mosformer.methods.mosformer.memory import MaskedBlock
 from mosformer.methods.mosformer.surgformer import NORM_EPS, Surgformer, learned_token
 from mosformer.plugins import import_own
 

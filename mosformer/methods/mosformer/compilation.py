@@ -1,27 +1,35 @@
-"""Compiling Surgformer's blocks. Graphs are made only here, and each is checked against the plain path before use.
+"""Choosing the kernels of Surgformer's blocks and compiling them. Each is checked against the plain path before use.
 
-There are two, for the last block and for all others, in each of these cases: a size of micro-batch in training, a
-single clip in inference, and any more clips in inference. Whatever fits none of the graphs takes the plain path.
+There are two graphs, for the last block and for all others, in each of these cases: a size of micro-batch in training,
+a single clip in inference, and any more clips in inference. Whatever fits none of the graphs takes the plain path.
 """
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
+from time import perf_counter
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from mosformer.config.model import ModelSettings
 from mosformer.errors import first_line
 from mosformer.inference.model import Model
-from mosformer.layers.device import lacks_memory, mixed_precision, relative_error
-from mosformer.methods.mosformer.inference_copy import inference_copy
+from mosformer.layers.attention_over_time import DEFAULT_WAY, WAYS, Way
+from mosformer.layers.device import free_memory, lacks_memory, mixed_precision, relative_error, wait_for, working_dtype
+from mosformer.methods.mosformer.fast_inference import inference_copy
 from mosformer.methods.mosformer.surgformer import Block, DropPath, Surgformer
 
 log = logging.getLogger(__name__)
 
 _FLOAT32_ERROR = 1e-4  # relative
 _MOST_GRAPHS = 64  # PyTorch counts those of all models in a process together, and would stop at 8
+
+_ROUNDS, _CALLS = 3, 5
+_LEAST_GAIN = 1.1  # over the default, so that noise seldom decides
+_ERROR = 2e-2  # a few roundings in bf16
 
 
 class _Case(NamedTuple):
@@ -122,7 +130,7 @@ def _without_chance(model: Model, training: bool) -> Iterator[None]:
 
 
 def _outcomes(model: Model, clips: Tensor, micro_batch: int, rounded: bool) -> list[Tensor]:
-    """The backbone's features and, in training, a gradient that has come through all of its blocks."""
+    """Return the backbone's features and, in training, a gradient that has come through all of its blocks."""
     backbone, features = model.get_submodule("backbone"), []
     gradients: list[Tensor] = []
     for part in clips.split(micro_batch):
@@ -131,3 +139,62 @@ def _outcomes(model: Model, clips: Tensor, micro_batch: int, rounded: bool) -> l
         if model.training:
             gradients += torch.autograd.grad(features[-1][:, ::2].sum(), backbone.get_parameter("pos_embed"))
     return [torch.cat(features).detach(), *([torch.stack(gradients).sum(dim=0)] if gradients else [])]
+
+
+def fastest_way(settings: ModelSettings, clips: int, device: torch.device, training: bool) -> str:
+    """Time the ways to attend over time, and name the fastest. One that fails or gives other results is left out."""
+    seconds = {}
+    for name, way in WAYS.items():
+        try:
+            inputs = _noise(settings, clips, device, training)
+            _require_right(way, [qkv[:1] for qkv in inputs], settings.backbone.heads)
+            seconds[name] = _seconds(partial(_attended, way, inputs, settings.backbone.heads), device)
+        except (RuntimeError, ArithmeticError) as error:
+            log.info("attention over time: `%s` is left out: %s", name, first_line(error))
+    inputs = []
+    free_memory()
+    times = ", ".join(f"{name} {1000 * each:.2f} ms" for name, each in seconds.items())
+    if DEFAULT_WAY in seconds:
+        seconds[DEFAULT_WAY] /= _LEAST_GAIN
+    fastest = min(seconds, key=seconds.__getitem__, default=DEFAULT_WAY)
+    log.info("attention over time: `%s` is chosen (%s)", fastest, times)
+    return fastest
+
+
+def _noise(settings: ModelSettings, clips: int, device: torch.device, training: bool) -> list[Tensor]:
+    backbone, frames = settings.backbone, settings.window.frames
+    tracks, dtype = (settings.window.size // backbone.patch_size) ** 2, working_dtype(device)
+    lengths = [frames] if backbone.form == "base" else [frames // 4, frames // 2, frames]
+    generator = torch.Generator(device).manual_seed(0)
+    shapes = [(clips, tracks, length, 3 * backbone.width) for length in lengths]
+    return [
+        torch.randn(shape, generator=generator, device=device, dtype=dtype).requires_grad_(training) for shape in shapes
+    ]
+
+
+def _attended(way: Way, inputs: Sequence[Tensor], heads: int) -> list[Tensor]:
+    """Return a way's outputs or, in training, its gradients."""
+    with mixed_precision(inputs[0].device):
+        outputs = [way(qkv, heads) for qkv in inputs]
+    if not outputs[0].requires_grad:
+        return outputs
+    return list(torch.autograd.grad(outputs, inputs, [output.detach() for output in outputs]))
+
+
+def _require_right(way: Way, inputs: Sequence[Tensor], heads: int) -> None:
+    for found, usual in zip(_attended(way, inputs, heads), _attended(WAYS[DEFAULT_WAY], inputs, heads), strict=True):
+        if not (error := relative_error(found, usual)) <= _ERROR:
+            raise ArithmeticError(f"its results are off by {error:.1e}")
+
+
+def _seconds(work: Callable[[], object], device: torch.device) -> float:
+    """Time one call, in the best of a few rounds. The first also sets the kernels up."""
+    rounds = []
+    for _ in range(_ROUNDS):
+        wait_for(device)
+        start = perf_counter()
+        for _ in range(_CALLS):
+            work()
+        wait_for(device)
+        rounds.append(perf_counter() - start)
+    return min(rounds) / _CALLS

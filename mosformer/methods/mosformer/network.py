@@ -13,17 +13,15 @@ from mosformer.errors import InputError
 from mosformer.inference.model import Model
 from mosformer.inference.stream import Stream
 from mosformer.inference.videos import Video
-from mosformer.layers.checkpoint_parts import DEFAULT_PART, Part
+from mosformer.layers.checkpoints import DEFAULT_PART, Part
 from mosformer.layers.device import upload
 from mosformer.layers.inputs import PixelInput
 from mosformer.methods.mosformer.backbones import Standardiser, build_backbone
-from mosformer.methods.mosformer.compilation import compile_blocks
-from mosformer.methods.mosformer.memory import Memory, Output, Recall
-from mosformer.methods.mosformer.memory_encoders import HistoryEncoder, ImpressionEncoder
-from mosformer.methods.mosformer.pretrained import start_from
+from mosformer.methods.mosformer.checkpoints import start_from
+from mosformer.methods.mosformer.compilation import compile_blocks, fastest_way
+from mosformer.methods.mosformer.memory import HistoryEncoder, ImpressionEncoder, Memory, Output, Recall
 from mosformer.methods.mosformer.stream import MoSFormerStream
 from mosformer.methods.mosformer.surgformer import Surgformer
-from mosformer.methods.mosformer.timing import fastest_way
 
 _OVER_TIME = "attention_over_time"
 
@@ -85,7 +83,7 @@ class MoSFormer(Model):
         self._compile(inputs, training=True)
 
     def compile_for_inference(self, batch_size: int, video: Video | None = None) -> None:
-        """Without a video, noise has to do for the check."""
+        """Compile the backbone, and check it on a video's first clips or, without one, on noise."""
         if not isinstance(self.backbone, Surgformer):
             return
         if video is None:

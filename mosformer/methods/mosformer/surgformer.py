@@ -10,9 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mosformer.config.model import BackboneSettings, WindowSettings
-from mosformer.layers.attention import Attention, HierarchicalAttention
+from mosformer.layers.attention import Attention, HierarchicalAttention, Mlp, PatchEmbed
 from mosformer.layers.attention_over_time import DEFAULT_WAY, WAYS
-from mosformer.layers.vit import Mlp, PatchEmbed
 
 NORM_EPS = 1e-6
 TOKEN_STD = 0.02
@@ -112,7 +111,7 @@ class Surgformer(nn.Module):
         self.run_block: Callable[..., tuple[Tensor, Tensor]] = _run_plainly  # until they are compiled
 
     def forward(self, clips: Tensor, added_to_cls: Tensor | None = None) -> Tensor:
-        """B×T×3×H×W to the final cls, B×D."""
+        """Turn B×T×3×H×W into the final cls token, B×D."""
         patches = self.patch_embed(clips.flatten(0, 1)).unflatten(0, clips.shape[:2])
         patches = patches + self.pos_embed[:, None, 1:] + self.time_embed[:, :, None]
         cls = (self.cls_token[:, 0] + self.pos_embed[:, 0]).repeat(len(clips), 1)

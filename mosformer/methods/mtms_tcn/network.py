@@ -15,9 +15,9 @@ from mosformer.formats.phases import UNLABELLED
 from mosformer.inference.model import Model, require_features
 from mosformer.inference.stream import BatchedStream, Stream
 from mosformer.inference.videos import LabelledVideos, Video, in_chunks
-from mosformer.layers.causal import CausalStack, Past, named_past
 from mosformer.layers.checkpoints import numbered_phases
 from mosformer.layers.device import upload
+from mosformer.layers.temporal import CausalStack, Past, named_past
 from mosformer.methods.common.official import Imported, OfficialFiles, without_trunk
 from mosformer.methods.common.trunk import TrunkModel
 from mosformer.methods.mtms_tcn import UNNORMALISED, MTMSSettings, MTMSTraining, TrunkTraining
@@ -94,7 +94,7 @@ class MTMSTCN(Model):
         return [stack.empty_past(videos) for stack in self.stacks]
 
     def go_on(self, features: Tensor, past: Past) -> tuple[list[Tensor], Past]:
-        """B×T×channels to each track's logits, stacks×B×T×classes."""
+        """Turn B×T×channels into each track's logits, stacks×B×T×classes."""
         inputs, by_stack, new_past = features.transpose(1, 2), [], []
         for stack, heads, earlier in zip(self.stacks, self.heads, past, strict=True):
             hidden, kept = stack(inputs, earlier)
@@ -125,7 +125,7 @@ class StepBatch(Batch):
 
     @property
     def tracks(self) -> list[Batch]:
-        """This batch, and the same with its steps as labels."""
+        """Return this batch, and the same with its steps as labels."""
         return [self] if self.all_steps is None else [self, replace(self, all_phases=self.all_steps)]
 
 
@@ -147,7 +147,7 @@ class MultiTask(Task):
         ]
 
     def logits_of(self, video: Video) -> Iterable[Tensor]:
-        """Each track's, seconds × classes."""
+        """Return each track's logits for a video, as seconds × classes."""
         raise NotImplementedError
 
     @torch.no_grad()

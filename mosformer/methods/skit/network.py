@@ -32,7 +32,7 @@ class SKiT(Model):
         self.apply(initialise)
 
     def forward(self, windows: Tensor, seconds: Tensor) -> Rows:
-        """B×rows×channels, and the `seconds` that they show, to the rows of the last clip."""
+        """Predict the rows of the last clip from B×rows×channels and the `seconds` that they show."""
         clip, is_padding = self.settings.clip, (seconds < 0)[..., None]
         clips = windows.reshape(-1, clip, windows.shape[-1])
         local = self.local(clips, clips).reshape(*windows.shape[:2], -1)

@@ -12,9 +12,9 @@ from mosformer.config.description import ModelDescription
 from mosformer.errors import InputError
 from mosformer.inference.model import Model, require_features
 from mosformer.inference.stream import BatchedStream
-from mosformer.layers.causal import CausalStack, Past, named_past
 from mosformer.layers.checkpoints import numbered_phases
 from mosformer.layers.device import upload
+from mosformer.layers.temporal import CausalStack, Past, named_past
 from mosformer.methods.common import StackSettings
 from mosformer.methods.common.official import Imported, OfficialFiles, without_trunk
 from mosformer.methods.common.trunk import TrunkModel

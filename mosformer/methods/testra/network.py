@@ -18,13 +18,13 @@ from mosformer.inference.recent import Seconds, ending_at
 from mosformer.inference.stream import Stream, WindowStream
 from mosformer.layers.checkpoints import numbered_phases
 from mosformer.layers.device import upload
-from mosformer.layers.transformer import decoder_stack, sinusoid
+from mosformer.layers.temporal import decoder_stack, sinusoid
 from mosformer.methods.common.official import Imported, OfficialFiles, without_trunk
 from mosformer.methods.testra import TeSTraSettings, TeSTraTraining
 from mosformer.training.losses import cross_entropy
 from mosformer.training.schedules import cosine, scale_rates
-from mosformer.training.sequences import SequenceBatch, SequenceTask
 from mosformer.training.task import AUGMENTING, Draw, Rows
+from mosformer.training.windows import SequenceBatch, SequenceTask
 
 _FIRST_RATE = 0.3  # as a share, before the warm-up
 
@@ -46,7 +46,7 @@ class TeSTra(Model):
         self.dropout, self.classifier = nn.Dropout(settings.dropout), nn.Linear(width, len(self.phases))
 
     def forward(self, windows: Tensor, seconds: Tensor) -> Tensor:
-        """B×rows×channels, and the `seconds` that they show, to the logits of the work memory, B×work×phases."""
+        """Return the work memory's logits, B×work×phases, from B×rows×channels and the `seconds` that they show."""
         slots, rows = self.settings.long_slots, self.settings.work_seconds
         summary = self.summarise(windows[:, :slots], seconds[:, :slots])
         work = self.feature_head_work(windows[:, slots:]).relu()

@@ -102,7 +102,7 @@ class TMRNet(ClipNetwork):
         self.lstm.load_state_dict(self.encoder.lstm.state_dict())
 
     def slots_of(self, seconds: Seconds) -> Seconds:
-        """N to N×slots, the newest first. They never reach before the video's first whole clip."""
+        """Return the seconds of each second's slots, newest first. None lies before the video's first whole clip."""
         earlier = seconds[:, None] - 1 - np.arange(self.settings.slots)
         return np.maximum(earlier, np.minimum(seconds, self.settings.clip - 1)[:, None])
 
@@ -134,7 +134,7 @@ class TMRNetStream(TrunkStream):
 
 class ClipTask(PlateauTask):
     def list_samples(self) -> Rows:
-        """Whole clips only."""
+        """List only the seconds at which a whole clip ends."""
         samples = super().list_samples()
         return samples[samples[:, 1] >= self.model.window_frames - 1]
 

@@ -5,7 +5,7 @@ from safetensors.torch import load_file
 import mosformer
 from mosformer.layers.attention import self_attend
 from mosformer.layers.attention_over_time import WAYS
-from mosformer.methods.mosformer import timing
+from mosformer.methods.mosformer import compilation
 from mosformer.methods.mosformer.network import MoSFormer
 from mosformer.training.trainer import Trainer
 from tests.support import describe_model, new_model, new_task, noisy_videos, short_training
@@ -67,9 +67,9 @@ def test_the_clearly_fastest_sound_way_is_chosen(monkeypatch, training, costs, f
         monkeypatch.setitem(
             WAYS, name, lambda *each, name=name, way=way: clock.append(costs.get(name, 1)) or way(*each)
         )
-    monkeypatch.setattr(timing, "perf_counter", lambda: sum(clock))
-    monkeypatch.setattr(timing, "free_memory", lambda: None)
-    assert timing.fastest_way(describe_model().settings, 2, torch.device("cpu"), training) == expected
+    monkeypatch.setattr(compilation, "perf_counter", lambda: sum(clock))
+    monkeypatch.setattr(compilation, "free_memory", lambda: None)
+    assert compilation.fastest_way(describe_model().settings, 2, torch.device("cpu"), training) == expected
 
 
 class KilledError(Exception):

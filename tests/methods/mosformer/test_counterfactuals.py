@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from mosformer.methods.models import save
-from mosformer.methods.mosformer.counterfactuals import predict_without
+from mosformer.methods.mosformer.stream import predict_without
 from tests.support import noise, recognise, scrambled_model, store_video
 
 

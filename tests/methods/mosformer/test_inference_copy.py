@@ -4,7 +4,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from mosformer import Recognizer
 from mosformer.layers import device
-from mosformer.methods.mosformer.inference_copy import inference_copy
+from mosformer.methods.mosformer.fast_inference import inference_copy
 from mosformer.methods.mosformer.surgformer import Block
 from tests.support import noise, same_weights, scrambled_model
 

@@ -10,7 +10,7 @@ from mosformer.config.settings import load_settings
 from mosformer.config.training import TrainingSettings
 from mosformer.inference.videos import LabelledVideos
 from mosformer.methods.mosformer.network import MoSFormer
-from mosformer.methods.mosformer.optimiser import build_optimiser, learning_rate
+from mosformer.methods.mosformer.task import build_optimiser, learning_rate
 from mosformer.methods.stages import last_stage
 from mosformer.training.trainer import Trainer
 from tests.support import (

@@ -1,7 +1,11 @@
-"""Transformers over time, with the norm after each residual. They are PyTorch's, whose names checkpoints use."""
+"""Networks over a video's seconds, under the names that checkpoints use: causal convolutions, and transformers.
+
+The convolutions take a whole video or its next few seconds, since all that a layer needs of the past is its last
+inputs. The transformers are PyTorch's, with the norm after each residual.
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,12 +13,56 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+Past = list[list[Tensor]]  # each layer's last inputs, stack by stack
+
 _SINUSOID_BASE = 10_000
 _PROBSPARSE_FACTOR = 5
 
 
+class CausalLayer(nn.Module):
+    def __init__(self, width: int, dilation: int, dropout: float) -> None:
+        super().__init__()
+        self.reach = 2 * dilation  # its taps read t - 2d, t - d and t
+        self.conv_dilated = nn.Conv1d(width, width, 3, dilation=dilation)
+        self.conv_1x1 = nn.Conv1d(width, width, 1)
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(self, hidden: Tensor, past: Tensor) -> tuple[Tensor, Tensor]:  # B×W×T and B×W×reach, each in and out
+        joined = torch.cat([past, hidden], dim=-1)
+        branch = self.dropout(self.conv_1x1(self.conv_dilated(joined).relu()))
+        return hidden + branch, joined[..., -self.reach :]
+
+
+class CausalStack(nn.Module):
+    def __init__(self, channels: int, width: int, layers: int, dropout: float) -> None:
+        super().__init__()
+        self.conv_1x1 = nn.Conv1d(channels, width, 1)
+        self.layers = nn.ModuleList(CausalLayer(width, 2**index, dropout) for index in range(layers))
+
+    def empty_past(self, videos: int) -> list[Tensor]:
+        """Before second 0, every layer's input is zero. That differs from being fed features of zeros."""
+        weight = self.conv_1x1.weight
+        return [weight.new_zeros(videos, len(weight), 2 * 2**index) for index in range(len(self.layers))]
+
+    def forward(self, inputs: Tensor, past: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        """Turn B×channels×T into B×W×T, and also return the past for the seconds that follow."""
+        hidden, new_past = self.conv_1x1(inputs), []
+        for layer, earlier in zip(self.layers, past, strict=True):
+            hidden, kept = layer(hidden, earlier)
+            new_past.append(kept)
+        return hidden, new_past
+
+
+def named_past(past: Past) -> dict[str, Tensor]:
+    return {
+        f"stack {stack} layer {layer}": inputs
+        for stack, layers in enumerate(past)
+        for layer, inputs in enumerate(layers)
+    }
+
+
 def sinusoid(rows: int, width: int, device: torch.device) -> Tensor:
-    """The usual position code, rows × width: sines in the even channels, and cosines in the odd."""
+    """Return the usual position code, rows × width: sines in the even channels, and cosines in the odd."""
     channels = torch.arange(width, device=device)
     angles = torch.arange(rows, device=device)[:, None] * _SINUSOID_BASE ** (-(channels - channels % 2) / width)
     return torch.where(channels % 2 == 0, angles.sin(), angles.cos())
@@ -35,7 +83,7 @@ def _deepened(stack: Any, new_layer: Callable[[], nn.Module], layers: int) -> An
 
 
 class ProbSparseLayer(nn.TransformerEncoderLayer):
-    """Informer's: only the queries whose scores are the most peaked attend, and the others give the mean value."""
+    """In Informer's layer, only the queries with the most peaked scores attend. The others give the mean value."""
 
     def forward(self, src: Tensor, *_masks: Any, **_named_masks: Any) -> Tensor:
         rows = self.norm1(src + self.dropout1(self._attend(src)))
