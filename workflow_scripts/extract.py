@@ -1,8 +1,8 @@
 import logging
 from pathlib import Path
 
-from mosformer.datasets.digests import origin_to_record
 from mosformer.datasets.features.reading import read_features
+from mosformer.datasets.sources import origin_to_record
 from mosformer.datasets.video.extraction import extract_frames
 from mosformer.datasets.video.parts import describe_order
 from mosformer.formats.origins import source_record, write_origin

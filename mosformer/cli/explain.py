@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mosformer.config.description import ModelDescription
 from mosformer.config.settings import phase_ids
-from mosformer.datasets.video.header import Colouring
+from mosformer.datasets.video.playback import Colouring
 from mosformer.errors import InputError
 from mosformer.formats.model_header import is_safetensors
 from mosformer.formats.stores import FrameStore, open_frames

@@ -4,7 +4,8 @@ from argparse import Namespace
 
 from mosformer.cli.configuration import find_dataset
 from mosformer.config.dataset import FrameSettings
-from mosformer.datasets.video.extraction import extract_frames, footage_at
+from mosformer.datasets.recordings import recording_at
+from mosformer.datasets.video.extraction import extract_frames
 
 
 def main(arguments: Namespace) -> None:
@@ -12,5 +13,5 @@ def main(arguments: Namespace) -> None:
     if arguments.dataset:
         settings = find_dataset(arguments.dataset, arguments.configfile).new_frames(settings.size)
     settings = settings.with_eye(arguments.eye)
-    seconds = extract_frames(footage_at(arguments.video), arguments.output, settings)
+    seconds = extract_frames(recording_at(arguments.video, join=False), arguments.output, settings)
     print(f"{arguments.output}: {seconds} frames of {settings.size}x{settings.size}")

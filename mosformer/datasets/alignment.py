@@ -11,12 +11,10 @@ import numpy as np
 from mosformer.config.dataset import Dataset
 from mosformer.config.section import fingerprint
 from mosformer.config.splits import SPLITS, Split, UsedSplits
-from mosformer.datasets.digests import files_digest
 from mosformer.datasets.features.reading import FeatureLayout, find_misfits
 from mosformer.datasets.labels.reading import describe_origin, read_labels
-from mosformer.datasets.limits import QUIET_MISMATCH_SECONDS, lengths_fit
 from mosformer.datasets.reviewed import reviewed_labels
-from mosformer.datasets.source_files import SourceFile
+from mosformer.datasets.source_files import SourceFile, files_digest
 from mosformer.datasets.sources import Source
 from mosformer.datasets.splits import read_splits, require_no_copies
 from mosformer.errors import InputError
@@ -31,7 +29,7 @@ from mosformer.formats.label_tables import (
 )
 from mosformer.formats.origins import Origin, write_origin
 from mosformer.formats.parquet import read_table
-from mosformer.formats.phases import UNLABELLED, Phases, ended_at
+from mosformer.formats.phases import QUIET_MISMATCH_SECONDS, UNLABELLED, Phases, ended_at, lengths_fit
 from mosformer.formats.stores import Store, open_frames, store_path
 from mosformer.formats.timelines import Timeline, write_timelines
 from mosformer.plugins import own_code_digests

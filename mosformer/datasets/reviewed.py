@@ -6,8 +6,8 @@ from pathlib import Path
 
 from mosformer.config.dataset import Dataset, Reviewed
 from mosformer.config.splits import UsedSplits
-from mosformer.datasets.digests import recording_id
-from mosformer.datasets.source_files import SourceFile, recording_at
+from mosformer.datasets.recordings import recording_at
+from mosformer.datasets.source_files import SourceFile, recording_id
 from mosformer.datasets.sources import Source
 from mosformer.errors import InputError
 from mosformer.formats.corrections import final_correction, read_correction, read_corrections

@@ -1,29 +1,30 @@
-"""One of the user's files, on disk or in a zip archive."""
+"""One of the user's files, on disk or in a zip archive, and digests that go by its content and never by its date."""
 
 import hashlib
 import shutil
 import tempfile
 import zipfile
 import zlib
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from mosformer.datasets.file_names import in_natural_order, is_image, is_video
-from mosformer.datasets.limits import MAX_LABEL_BYTES
+from mosformer.config.section import fingerprint
 from mosformer.errors import InputError
 from mosformer.formats.files import require_file
+from mosformer.formats.origins import Origin
 
+MAX_LABEL_BYTES = 256 * 2**20
+_READ_BYTES = 2**20
 _ARCHIVE_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 _SAMPLED_BLOCKS, _BLOCK_BYTES, _SAMPLED_IMAGES = 16, 2**16, 12
 
 
 @dataclass(frozen=True)
 class SourceFile:
-    """A file on disk, or with `member` an entry of the archive at `path`. It is only ever read.
+    """This is a file on disk, or with `member` an entry of the archive at `path`. It is only ever read.
 
     With `images`, it is the folder that holds them. With `parts`, it is one operation in those video files.
     """
@@ -50,7 +51,7 @@ class SourceFile:
 
     @property
     def extent(self) -> int:
-        """Its bytes, or the number of its images."""
+        """This is the number of its bytes, or of its images."""
         if self.parts:
             return sum(part.extent for part in self.parts)
         if self.images or self.member:
@@ -58,20 +59,9 @@ class SourceFile:
         require_file(self.path)
         return self.path.stat().st_size
 
-    def joining(self, videos: Iterable["SourceFile"]) -> "SourceFile":
-        """Return this folder as one operation, whose parts are these videos in the order of their names."""
-        by_name = {video.name: video for video in videos}
-        return self.with_parts([by_name[name] for name in in_natural_order(by_name)])
-
-    def with_parts(self, videos: Sequence["SourceFile"]) -> "SourceFile":
-        """Return this folder as one operation in these parts, without those that are copies of another."""
-        copies = find_copies(videos)
-        parts = tuple(video for video in videos if video not in copies)
-        return replace(self, parts=parts, copies=tuple((copy.name, part.name) for copy, part in copies.items()))
-
     @property
     def exists(self) -> bool:
-        """Whether all of it is there. A link that leads nowhere is not."""
+        """It exists if all of it is there. A link that leads nowhere does not."""
         return all(file.path.exists() for file in self.parts or [self])
 
     def sample_sha256(self) -> str:
@@ -88,7 +78,7 @@ class SourceFile:
         return digest.hexdigest()
 
     def entry(self, name: str) -> "SourceFile":
-        """A file in this folder, to be read."""
+        """Return a file in this folder."""
         return SourceFile(self.path, f"{self.member}/{name}") if self.member else SourceFile(self.path / name)
 
     @contextmanager
@@ -124,7 +114,7 @@ class SourceFile:
 
     @contextmanager
     def on_disk(self) -> Iterator[tuple[str, tuple[int, ...]]]:
-        """A path to read it from, and the file descriptors that a program needs for that.
+        """Give a path to read it from, and the file descriptors that a program needs for that.
 
         An entry is copied to a temporary file without a name, which is gone however this process ends.
         """
@@ -139,26 +129,36 @@ class SourceFile:
             yield f"/dev/fd/{copy.fileno()}", (copy.fileno(),)
 
 
-def recording_at(path: Path) -> SourceFile:
-    """A file; a folder of videos, as one operation in parts; or a folder of images."""
-    names = sorted(file.name for file in path.glob("[!.]*") if not file.is_dir())
-    if videos := list(filter(is_video, names)):
-        return SourceFile(path).joining(SourceFile(path / name) for name in videos)
-    return SourceFile(path, images=tuple(filter(is_image, names)))
+def whole_digest(file: SourceFile) -> Origin:
+    """Digest every byte, as an archive's index does for nothing."""
+    if file.member:
+        return {"extent": file.extent, "crc32": file.member_crc}
+    crc = 0
+    with file.open() as stream:
+        while block := stream.read(_READ_BYTES):
+            crc = zlib.crc32(block, crc)
+    return {"extent": file.extent, "crc32": crc}
 
 
-def find_copies(files: Iterable[SourceFile]) -> dict[SourceFile, SourceFile]:
-    """Map each file that repeats another's content to that other. The original is the one with the shortest name."""
-    sizes = {file: file.extent for file in sorted(files, key=lambda file: len(file.name)) if file.exists}
-    files_of_size = Counter(sizes.values())
-    originals: dict[object, SourceFile] = {}
-    copies = {}
-    for file, size in sizes.items():
-        if size and files_of_size[size] > 1:
-            content = size, file.member_crc if file.member else file.sample_sha256()
-            if (original := originals.setdefault(content, file)) != file:
-                copies[file] = original
-    return copies
+def footage_digest(footage: SourceFile) -> Origin:
+    """Digest a recording without reading all of it, since hundreds of gigabytes cannot be read to plan a run."""
+    return whole_digest(footage) if footage.member and not footage.parts else sample_digest(footage)
+
+
+def recording_id(recording: SourceFile) -> str:
+    """Return an id that stays the same wherever the recording is, and whatever it is called."""
+    parts = recording.parts or [recording]
+    return hashlib.sha256("".join(str(sample_digest(part)) for part in parts).encode()).hexdigest()[:24]
+
+
+def sample_digest(footage: SourceFile) -> Origin:
+    if footage.parts:
+        return {"extent": footage.extent, "sample": fingerprint([footage_digest(part) for part in footage.parts])}
+    return {"extent": footage.extent, "sample": footage.sample_sha256()}
+
+
+def files_digest(files: Iterable[SourceFile]) -> str:
+    return fingerprint([(file.name, whole_digest(file)) for file in dict.fromkeys(files)])
 
 
 def _spread(last: int, count: int) -> list[int]:

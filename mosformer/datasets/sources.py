@@ -1,25 +1,26 @@
 """A dataset's files, found by name at any depth in the user's folders and zip archives."""
 
-import os
 import re
 import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from mosformer.config.dataset import Dataset
 from mosformer.config.section import Section
-from mosformer.datasets.file_names import is_image, is_video, with_lower_case_suffix
-from mosformer.datasets.source_files import SourceFile, recording_at
+from mosformer.datasets.recordings import is_image, is_video, joined, joined_by_name, recording_at, walk
+from mosformer.datasets.source_files import SourceFile, footage_digest, sample_digest, whole_digest
 from mosformer.errors import InputError, list_some
+from mosformer.formats.origins import Origin
+from mosformer.versions import FEATURES_VERSION, FRAMES_VERSION, JOINING_VERSION
 
 _ALL_PARTS = "/*"  # after a folder's name
 
 
 class Source:
-    """An index of some folders and archives. Archives that lie in the folders are searched too."""
+    """This is an index of some folders and archives. Archives that lie in the folders are searched too."""
 
     def __init__(self, places: Iterable[str | Path], advice: str = "") -> None:
         self.places = [Path(place).expanduser() for place in places]
@@ -31,15 +32,14 @@ class Source:
         for place in self.places:
             if place.is_file():
                 self._add_file(place, is_archive=place.suffix.lower() == ".zip" or not place.suffix)
-            for folder, names in _walk(place):
-                if images := tuple(filter(is_image, names)):
-                    self._add_images(SourceFile(folder, images=images, videos=tuple(filter(is_video, names))))
-                for name in names:
-                    if not is_image(name):
-                        self._add_file(folder / name, is_archive=name.lower().endswith(".zip"))
+            for folder in walk(place):
+                self._add_images(folder.as_images())
+                for file in folder.files:
+                    if not is_image(file.name):
+                        self._add_file(file, is_archive=file.suffix.lower() == ".zip")
 
     def _add(self, file: SourceFile) -> None:
-        files = self._by_name[with_lower_case_suffix(file.name)]
+        files = self._by_name[_with_lower_case_suffix(file.name)]
         if file not in files:
             files.append(file)
             if is_video(file.name) and not file.images:
@@ -81,18 +81,18 @@ class Source:
 
     @cached_property
     def operations(self) -> dict[str, list[SourceFile]]:
-        """By name: each folder of videos as one operation in parts, and each video beside such folders."""
+        """Each folder of videos is one operation in parts, and so is each video beside such folders."""
         found, tops = defaultdict(list), {*map(SourceFile, self.places), *(folder.folder for folder in self._videos_in)}
         for folder, videos in self._videos_in.items():
             if folder in tops:
                 for video in videos:
                     found[PurePosixPath(video.name).stem].append(video)
             else:
-                found[folder.name].append(folder.joining(videos))
+                found[folder.name].append(joined_by_name(folder, videos))
         return dict(found)
 
     def matches(self, name: str) -> list[SourceFile]:
-        """The files whose path ends in `name` or, failing any, in `name` with its extension in other letter case.
+        """List the files whose path ends in `name` or, failing any, in `name` with its extension in other case.
 
         An unpacked file goes before its copy in an archive. `NAME/*` is the operation of that name.
         """
@@ -100,13 +100,13 @@ class Source:
             found = self.operations.get(PurePosixPath(name).parent.name, [])
             return [file for file in found if not file.member] or found
         wanted = PurePosixPath(name)
-        alike = self._by_name.get(with_lower_case_suffix(wanted.name), [])
+        alike = self._by_name.get(_with_lower_case_suffix(wanted.name), [])
         alike = [file for file in alike if Path(str(file)).parts[-len(wanted.parts) : -1] == wanted.parts[:-1]]
         found = [file for file in alike if file.name == wanted.name] or [file for file in alike if not file.images]
         return [file for file in found if not file.member] or found
 
     def input_name(self, video: str, dataset: Dataset) -> str:
-        """The name to look a video up by: its file's, or else that of a folder of its images or of its parts."""
+        """Return the name to look a video up by: its file's, or else that of a folder of its images or of its parts."""
         name = dataset.input_name(video)
         if dataset.features_file or self.matches(name):
             return name
@@ -115,25 +115,25 @@ class Source:
         return video + _ALL_PARTS if any(file.parts for file in self.matches(video + _ALL_PARTS)) else name
 
     def input_names(self, video: str, dataset: Dataset) -> list[str]:
-        """That name, or those of its listed parts. A reviewed operation lies elsewhere, and has none."""
+        """Return that name, or those of its listed parts. A reviewed operation lies elsewhere, and has none."""
         return [] if video in dataset.reviewed else dataset.parts.get(video) or [self.input_name(video, dataset)]
 
     def inputs(self, video: str, dataset: Dataset) -> list[SourceFile]:
-        """What could be a video's footage or features."""
+        """List what could be a video's footage or features."""
         if reviewed := dataset.reviewed.get(video):
             return [recording_at(Path(reviewed.recording))]
         found = [self.matches(name) for name in self.input_names(video, dataset)]
         if video not in dataset.parts:
             return found[0]
         parts = tuple(files[0] for files in found if len(files) == 1)
-        return [parts[0].folder.with_parts(parts)] if len(parts) == len(found) else []
+        return [joined(parts[0].folder, parts)] if len(parts) == len(found) else []
 
     def find_input(self, video: str, dataset: Dataset) -> SourceFile:
         self.find(self.input_names(video, dataset))
         return self.inputs(video, dataset)[0]
 
     def videos_like(self, pattern: str) -> list[str]:
-        """What stands for `{video}` in the names that fit `pattern`."""
+        """List what stands for `{video}` in the names that fit `pattern`."""
         before, after = str(PurePosixPath(pattern)).split("{video}")
         suffix = PurePosixPath(f"video{after}").suffix
         ending = f"{re.escape(after.removesuffix(suffix))}(?i:{re.escape(suffix)})"
@@ -146,7 +146,7 @@ class Source:
         return sorted({file.name for files in self._by_name.values() for file in files if file.images})
 
     def find(self, names: Iterable[str]) -> list[SourceFile]:
-        """The one file for each name."""
+        """Return the one file for each name."""
         names = list(names)
         found = {name: self.matches(name) for name in names}
         if missing := [name for name, files in found.items() if not files]:
@@ -162,7 +162,7 @@ class Source:
 
     @property
     def gap(self) -> str:
-        """The end of a sentence that says what part of the source could not be searched, if any."""
+        """This ends a sentence by saying what part of the source could not be searched, if any."""
         if self._damaged:
             return f"and {list_some(self._damaged)} is truncated or not a zip archive"
         if self._broken_links:
@@ -173,7 +173,7 @@ class Source:
 
 
 class Location(Section):
-    """Where a dataset is, and what to tell the user if it is not there."""
+    """This says where a dataset is, and what to tell the user if it is not there."""
 
     places: list[str]
     advice: str = ""
@@ -182,13 +182,23 @@ class Location(Section):
         return Source(self.places, self.advice)
 
 
-def _walk(place: Path) -> Iterator[tuple[Path, list[str]]]:
-    visited = set()
-    for folder, subfolders, names in os.walk(place, followlinks=True):
-        # Data folders are often made of links, which may lead in a circle.
-        if (real := Path(folder).resolve()) in visited:
-            subfolders.clear()
-            continue
-        visited.add(real)
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        yield Path(folder), sorted(name for name in names if not name.startswith("."))
+def input_origin(file: SourceFile, dataset: Dataset) -> Origin:
+    """Describe what the store of one of the dataset's videos is made from."""
+    if dataset.features_file:
+        return {**whole_digest(file), "version": FEATURES_VERSION}
+    return {**footage_digest(file), "version": FRAMES_VERSION, **({"joining": JOINING_VERSION} if file.parts else {})}
+
+
+def origin_to_record(file: SourceFile, dataset: Dataset) -> Origin:
+    """Add the other kind of digest, so that footage can be compared after it has moved into or out of an archive."""
+    origin = input_origin(file, dataset)
+    if dataset.features_file or file.parts:
+        return origin
+    if file.member:
+        return origin | sample_digest(file)
+    return origin if file.images else origin | whole_digest(file)
+
+
+def _with_lower_case_suffix(name: str) -> str:
+    suffix = PurePosixPath(name).suffix
+    return name.removesuffix(suffix) + suffix.lower()

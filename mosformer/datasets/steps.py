@@ -9,12 +9,11 @@ from mosformer.config.section import Section, fingerprint
 from mosformer.config.splits import Split, UsedSplits
 from mosformer.datasets.alignment import ReadLabels, label_files_origin
 from mosformer.datasets.labels.reading import describe_origin, read_labels
-from mosformer.datasets.limits import lengths_fit
 from mosformer.datasets.sources import Source
 from mosformer.datasets.synthetic.steps import divide_into_steps
 from mosformer.errors import InputError, list_some
 from mosformer.formats.origins import Origin
-from mosformer.formats.phases import Phases, is_open_ended
+from mosformer.formats.phases import Phases, is_open_ended, lengths_fit
 
 log = logging.getLogger(__name__)
 

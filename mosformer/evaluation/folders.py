@@ -20,11 +20,10 @@ from mosformer.config.splits import SPLITS
 from mosformer.datasets.labels.names import bare_name, could_be_phase, match_names
 from mosformer.datasets.labels.reading import Labelled, parse_label_file, read_labelled
 from mosformer.datasets.labels.table import is_marked
-from mosformer.datasets.limits import QUIET_MISMATCH_SECONDS, lengths_fit
 from mosformer.datasets.source_files import SourceFile
 from mosformer.errors import InputError, list_some
 from mosformer.evaluation.scored import Scored
-from mosformer.formats.phases import UNLABELLED, Phases, ended_at, is_open_ended
+from mosformer.formats.phases import QUIET_MISMATCH_SECONDS, UNLABELLED, Phases, ended_at, is_open_ended, lengths_fit
 
 log = logging.getLogger(__name__)
 

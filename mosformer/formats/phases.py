@@ -8,6 +8,12 @@ from numpy.typing import NDArray
 Phases = NDArray[np.int64]  # one id a second
 UNLABELLED = -1
 GOES_ON = -2  # after labels whose last phase lasts until the video ends, as change points leave it
+MAX_SECONDS = 24 * 3600  # that a video may last
+QUIET_MISMATCH_SECONDS = 2  # by which labels and video may differ without a word
+
+
+def lengths_fit(first: float, second: float, tolerance: float) -> bool:
+    return abs(first - second) <= max(QUIET_MISMATCH_SECONDS, tolerance * max(first, second))
 
 
 def find_segments(phases: Phases) -> list[tuple[int, int, int]]:

@@ -9,16 +9,15 @@ from pathlib import Path
 from mosformer.config.dataset import Content, Download, FrameSettings
 from mosformer.config.section import fingerprint
 from mosformer.config.settings import Settings
-from mosformer.datasets.digests import has_earlier_decoding, input_origin
 from mosformer.datasets.features.columns import holds_labels
 from mosformer.datasets.reviewed import find_reviewed
 from mosformer.datasets.source_files import SourceFile
-from mosformer.datasets.sources import Location, Source
+from mosformer.datasets.sources import Location, Source, input_origin
 from mosformer.errors import InputError, NewerFormatError, list_some, suggest
 from mosformer.formats.origins import REPLACED, Origin, differences, read_origin, source_record
 from mosformer.formats.stores import Store, open_frames, store_path
 from mosformer.plan.ledger import Ledger
-from mosformer.versions import RELEASED_FRAMES_CODE, SYNTHESIS_VERSION, in_folder_name
+from mosformer.versions import DECODING_VERSION, RELEASED_FRAMES_CODE, SYNTHESIS_VERSION, in_folder_name
 
 log = logging.getLogger(__name__)
 
@@ -191,7 +190,7 @@ class PlannedData:
         """Release fdc567f decoded each piece of a split stream by itself. Its records lack `joining`."""
         if "joining" in recorded or (file := self.input_at_hand(video)) is None or len(file.parts) < 2:
             return False
-        from mosformer.datasets.video.transport import has_split_stream  # Planning seldom needs PyAV.
+        from mosformer.datasets.video.parts import has_split_stream  # Planning seldom needs PyAV.
 
         return has_split_stream(file)
 
@@ -221,6 +220,10 @@ def open_planned_store(path: Path) -> Store | None:
         raise
     except InputError as error:
         raise InputError(f"{error}. Delete it, and it will be made again") from None
+
+
+def has_earlier_decoding(store: Store) -> bool:
+    return bool(store.details.get("decoding_version", 1) < DECODING_VERSION)
 
 
 def _origin_in_header(store: Store) -> Origin:

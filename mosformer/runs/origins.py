@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from mosformer.config.labels import PredictionFormat
-from mosformer.datasets.digests import files_digest
-from mosformer.datasets.source_files import SourceFile
+from mosformer.datasets.source_files import SourceFile, files_digest
 from mosformer.formats.label_tables import of_splits
 from mosformer.formats.origins import Origin
 from mosformer.versions import LABELS_VERSION

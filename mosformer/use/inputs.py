@@ -10,13 +10,10 @@ from mimetypes import guess_type
 from pathlib import Path
 
 from mosformer.config.description import ModelDescription
-from mosformer.datasets.digests import recording_id
 from mosformer.datasets.features.reading import FEATURE_SUFFIXES, read_features
-from mosformer.datasets.file_names import as_unicode, in_natural_order, is_image, is_video
-from mosformer.datasets.source_files import SourceFile, recording_at
-from mosformer.datasets.video.cropping import prepare_frame
-from mosformer.datasets.video.decoding import decode_standard_input
-from mosformer.datasets.video.extraction import footage_at, read_frames
+from mosformer.datasets.recordings import Folder, as_unicode, in_natural_order, list_folder, recording_at, videos_below
+from mosformer.datasets.source_files import SourceFile, recording_id
+from mosformer.datasets.video.extraction import read_frames, read_live_frames
 from mosformer.datasets.video.parts import TimedPart, time_parts
 from mosformer.errors import InputError, list_some
 from mosformer.formats.stores import Features
@@ -44,7 +41,7 @@ class Operation:
 
     @cached_property
     def recording(self) -> SourceFile:
-        return recording_at(self.path) if self.is_joined else footage_at(self.path)
+        return recording_at(self.path, self.is_joined)
 
     @cached_property
     def id(self) -> str:
@@ -63,11 +60,11 @@ class Operation:
         """List the files that may be read for it."""
         if not self.path.is_dir():
             return [self.path]
-        return [file for file in self.path.glob("*") if (is_video if self.is_joined else is_image)(file.name)]
+        return list_folder(self.path).videos if self.is_joined else list_folder(self.path).images
 
     def videos_left_out(self) -> list[Path]:
         """List the videos in deeper folders, which are no parts of it."""
-        return _videos_in(self.path, "[!.]*/**/*") if self.is_joined else []
+        return [video for video in videos_below(self.path) if video.parent != self.path] if self.is_joined else []
 
 
 def find_operations(
@@ -80,8 +77,9 @@ def find_operations(
         raise InputError(f"{path}: --join is for videos, but this model takes {model.features.shown_as}")
     if cohort and not path.is_dir():
         raise InputError(f"{path}: is not a folder, which --cohort needs")
-    subfolders = [each for each in sorted(path.glob("[!.]*")) if each.is_dir() and not model.features]
-    folders = [each for each in subfolders if _videos_in(each, "**/*")]
+    listed = list_folder(path)
+    subfolders = [] if model.features else listed.subfolders
+    folders = [each for each in subfolders if videos_below(each)]
     names = list_some([folder.name for folder in folders])
     if join and folders:
         raise InputError(
@@ -91,17 +89,17 @@ def find_operations(
     if cohort and folders:
         if others := [each.name for each in subfolders if each not in folders]:
             log.warning("%s: no videos are in %s, so there are no results for them", path, list_some(others))
-        found = [*folders, *_videos_in(path)]
-    elif join and _videos_in(path):
+        found = [*folders, *listed.videos]
+    elif join and listed.videos:
         found = []
     else:
         if folders:
             log.warning("%s: the videos in %s are passed over; --cohort takes each as one operation", path, names)
-        found = _files_in(path, model)
+        found = _files_in(listed, model)
     if not found:
         name, title = as_unicode(_stem(path)), as_unicode(path.absolute().name)
-        return [Operation(name, title, path, is_joined=join and bool(_videos_in(path)))], False
-    by_name = _by_name(list(dict.fromkeys([*found, *_dangling_links(path)])))
+        return [Operation(name, title, path, is_joined=join and bool(listed.videos))], False
+    by_name = _by_name(list(dict.fromkeys([*found, *_dangling_links(listed)])))
     operations = [
         Operation(name, as_unicode(by_name[name].name), by_name[name], cohort and by_name[name] in folders)
         for name in in_natural_order(by_name)
@@ -110,34 +108,19 @@ def find_operations(
     return operations, True
 
 
-def _videos_in(folder: Path, pattern: str = "*") -> list[Path]:
-    return [file for file in sorted(folder.glob(pattern)) if is_video(file.name) and not file.is_dir()]
-
-
-def _dangling_links(folder: Path) -> list[Path]:
+def _dangling_links(folder: Folder) -> list[Path]:
     """Each may have led to an operation, unless its name is that of a document."""
-    links = [each for each in sorted(folder.iterdir()) if not each.name.startswith(".") and not each.exists()]
-    return [each for each in links if not guess_type(each.name)[0]]
+    return [file for file in folder.files if not file.exists() and not guess_type(file.name)[0]]
 
 
-def _files_in(path: Path, model: ModelDescription) -> list[Path]:
-    """List a folder's videos, or else its folders of images. A file has none, and nor has a folder of images alone."""
-    if not path.is_dir():
+def _files_in(folder: Folder, model: ModelDescription) -> list[Path]:
+    if not folder.path.is_dir():
         return []
-    entries = sorted(path.glob("[!.]*"))
-    if model.features:
-        if features := [file for file in entries if file.suffix.lower() in FEATURE_SUFFIXES and not file.is_dir()]:
-            return features
-        raise InputError(f"{path}: holds no files of features, which this model takes in place of videos")
-    if videos := _videos_in(path):
-        return videos
-    images = _count_images(path)
-    folders = [entry for entry in entries if entry.is_dir() and _count_images(entry)]
-    if folders and images <= len(folders):  # what images it has itself are their thumbnails
-        return folders
-    if not images:
-        raise InputError(f"{path}: holds no videos, images or folders of images; deeper folders are not searched")
-    return []
+    if not model.features:
+        return folder.recordings()
+    if features := [file for file in folder.files if file.suffix.lower() in FEATURE_SUFFIXES]:
+        return features
+    raise InputError(f"{folder.path}: holds no files of features, which this model takes in place of videos")
 
 
 def _stem(path: Path) -> str:
@@ -175,18 +158,13 @@ def _mark_copies(operations: Sequence[Operation]) -> None:
                 other.overlaps.append(operation)
 
 
-def _count_images(folder: Path) -> int:
-    return sum(is_image(file.name) for file in folder.iterdir())
-
-
 def read_seconds(path: Path, model: ModelDescription) -> Iterable[Second]:
     """Prepared as they were in training, but not yet through any encoder."""
     if model.features:
         return _read_features(path, model.first_stage)
     if path == STANDARD_INPUT:
-        pictures = decode_standard_input(model.frames)
-        return (prepare_frame(picture, model.frames) for picture in pictures)
-    return read_frames(footage_at(path), model.frames)
+        return read_live_frames(model.frames)
+    return read_frames(recording_at(path, join=False), model.frames)
 
 
 def read_operation(operation: Operation, model: ModelDescription) -> tuple[Iterable[Second], Sequence[TimedPart]]:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from mosformer.config.dataset import FrameSettings
 from mosformer.config.description import ModelDescription
-from mosformer.datasets.video.cropping import prepare_frame
+from mosformer.datasets.video.frames import prepare_frame
 from mosformer.errors import InputError
 from mosformer.formats.files import Format
 from mosformer.formats.stores import Features, Pixels

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from mosformer.datasets.video.filters import ROUNDING_SLACK_SECONDS
+from mosformer.datasets.video.decoding import ROUNDING_SLACK_SECONDS
 from mosformer.formats.files import FIGURE_SUFFIXES, Format, atomic, write_text
 from mosformer.formats.parquet import write_table
 from mosformer.formats.phases import Phases, find_segments

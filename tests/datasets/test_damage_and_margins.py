@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mosformer.datasets.video.cropping import cut_margin
+from mosformer.datasets.video.frames import cut_margin
 from tests.support import encode, noise
 
 

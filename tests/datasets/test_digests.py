@@ -1,7 +1,6 @@
 import numpy as np
 
-from mosformer.datasets.digests import footage_digest
-from mosformer.datasets.source_files import SourceFile
+from mosformer.datasets.source_files import SourceFile, footage_digest
 
 
 def test_a_large_video_is_sampled_from_all_over(tmp_path):

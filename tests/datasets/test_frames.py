@@ -7,7 +7,7 @@ from safetensors.numpy import load_file
 
 import mosformer
 from mosformer.config.dataset import FrameSettings
-from mosformer.datasets.video.cropping import cut_margin
+from mosformer.datasets.video.frames import cut_margin
 from mosformer.formats.stores import write_store
 from tests.support import encode, noise
 from tests.videos import ffmpeg, numbered_frames, read_numbers
@@ -81,7 +81,7 @@ def test_what_is_no_video_leaves_an_earlier_store_alone(tmp_path, cli):
     (store := tmp_path / "store").write_text("earlier")
     status, _, errors = cli("extract", source, "-o", store)
     assert (status, store.read_text()) == (2, "earlier")
-    assert f"{source}: cannot be read as a video" in errors
+    assert f"{source}: is truncated or not a video" in errors
 
 
 def test_the_video_is_never_overwritten(tmp_path, cli):

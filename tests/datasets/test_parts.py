@@ -10,9 +10,8 @@ import pytest
 
 from mosformer.config.dataset import Dataset, FrameSettings
 from mosformer.config.settings import load_settings
-from mosformer.datasets.digests import footage_digest, recording_id
-from mosformer.datasets.file_names import in_natural_order
-from mosformer.datasets.source_files import recording_at
+from mosformer.datasets.recordings import in_natural_order, recording_at
+from mosformer.datasets.source_files import footage_digest, recording_id
 from mosformer.datasets.sources import Source
 from mosformer.datasets.video.extraction import read_frames
 from mosformer.datasets.video.parts import describe_order

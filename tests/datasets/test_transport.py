@@ -7,12 +7,12 @@ import pytest
 
 from mosformer.config.dataset import FrameSettings
 from mosformer.config.settings import load_settings
-from mosformer.datasets.digests import footage_digest, origin_to_record
-from mosformer.datasets.source_files import SourceFile, recording_at
+from mosformer.datasets.recordings import recording_at
+from mosformer.datasets.source_files import SourceFile, footage_digest
+from mosformer.datasets.sources import origin_to_record
 from mosformer.datasets.video.copies import write_small_copy
 from mosformer.datasets.video.extraction import read_frames
-from mosformer.datasets.video.parts import time_parts
-from mosformer.datasets.video.transport import cut_parts
+from mosformer.datasets.video.parts import cut_parts, time_parts
 from mosformer.formats.origins import source_record, write_origin
 from mosformer.formats.stores import write_store
 from mosformer.plan.plan import Plan

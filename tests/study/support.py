@@ -4,8 +4,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mosformer.datasets.digests import recording_id
-from mosformer.datasets.source_files import recording_at
+from mosformer.datasets.recordings import recording_at
+from mosformer.datasets.source_files import recording_id
 from tests.support import encode
 
 NAMES = ["=1+1", "</script>", "a;b=c#d"]

@@ -8,8 +8,7 @@ import pytest
 
 import mosformer
 from mosformer.config.settings import load_settings
-from mosformer.datasets.digests import recording_id
-from mosformer.datasets.source_files import SourceFile
+from mosformer.datasets.source_files import SourceFile, recording_id
 from mosformer.formats.model_card import read_card
 from mosformer.plan.jobs import FinalJob
 from mosformer.plan.plan import Plan

@@ -5,8 +5,7 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
-from mosformer.datasets.digests import recording_id
-from mosformer.datasets.source_files import SourceFile
+from mosformer.datasets.source_files import SourceFile, recording_id
 from mosformer.errors import InputError
 from mosformer.use.inputs import Operation, find_operations
 from mosformer.use.study.ids import assign_ids

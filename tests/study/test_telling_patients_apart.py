@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from mosformer.datasets.source_files import recording_at
+from mosformer.datasets.recordings import recording_at
 from mosformer.errors import InputError, noting
 from mosformer.use.study.series import require_one_series
 from tests.study.support import film, sheet

@@ -16,7 +16,7 @@ from mosformer.config.files import read_usual_file
 from mosformer.config.section import merge
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.video import earlier_stores
-from mosformer.datasets.video.cropping import prepare_frame
+from mosformer.datasets.video.frames import prepare_frame
 from mosformer.formats.stores import write_store
 from mosformer.versions import RELEASED_FRAMES_CODE
 from tests.golden.support import released

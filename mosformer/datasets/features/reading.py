@@ -15,12 +15,11 @@ from numpy.typing import NDArray
 
 from mosformer.config.dataset import ARRAY_SUFFIXES, Dataset, FeatureFormat
 from mosformer.datasets.features.columns import TABLE_SUFFIXES, TimedRows, read_timed_rows
-from mosformer.datasets.limits import MAX_SECONDS, lengths_fit
 from mosformer.datasets.source_files import SourceFile
 from mosformer.errors import InputError, list_some, suggest
 from mosformer.formats.files import require_suffix
 from mosformer.formats.origins import read_origin, source_record
-from mosformer.formats.phases import Phases, ended_at
+from mosformer.formats.phases import MAX_SECONDS, Phases, ended_at, lengths_fit
 from mosformer.formats.stores import Features, Store
 
 FEATURE_SUFFIXES = (*ARRAY_SUFFIXES, *TABLE_SUFFIXES)

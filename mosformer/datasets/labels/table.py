@@ -28,8 +28,7 @@ from mosformer.datasets.labels.names import (
     plain,
     stated_frame_rate,
 )
-from mosformer.datasets.limits import MAX_EMPTY_CELLS, MAX_LABEL_BYTES
-from mosformer.datasets.source_files import SourceFile
+from mosformer.datasets.source_files import MAX_LABEL_BYTES, SourceFile
 from mosformer.errors import InputError, list_some, suggest
 from mosformer.formats.files import decode_text
 
@@ -39,6 +38,7 @@ _DAMAGE = (ValueError, RuntimeError, OSError, EOFError, zipfile.BadZipFile, zlib
 _SAMPLED_LINES = 20  # of a text file, to find its delimiter
 _TOP_ROWS = 60  # of a sheet, to find its table's width
 _SPARE_COLUMNS = 20  # that are read beyond that width
+_MAX_EMPTY_CELLS = 5_000_000  # between the filled ones of a sheet
 
 NumberedRows = list[tuple[int, list[str]]]
 Sheet = dict[int, dict[int, str]]  # the filled cells, by row and then by column
@@ -219,7 +219,7 @@ def _as_rows(sheet: Sheet, origin: object) -> NumberedRows:
     """Leave out the rows and columns that are empty throughout."""
     columns = sorted({column for cells in sheet.values() for column in cells})
     widths = {column: index + 1 for index, column in enumerate(columns)}
-    if sum(widths[max(cells)] - len(cells) for cells in sheet.values()) > MAX_EMPTY_CELLS:
+    if sum(widths[max(cells)] - len(cells) for cells in sheet.values()) > _MAX_EMPTY_CELLS:
         raise InputError(f"{origin}: its cells are scattered over {len(columns)} columns, and do not form a table")
     return [
         (number, [cells.get(column, "") for column in columns[: widths[max(cells)]]]) for number, cells in sheet.items()

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mosformer.datasets.file_names import IMAGE_SUFFIXES
 from mosformer.datasets.labels.names import TIMECODE_RATES
 from mosformer.datasets.labels.table import Grid
-from mosformer.datasets.limits import MAX_SECONDS
+from mosformer.datasets.recordings import IMAGE_SUFFIXES
 from mosformer.errors import InputError
+from mosformer.formats.phases import MAX_SECONDS
 
 _NUMBER = r"[-+]?(\d{1,18}([.,]\d*)?|[.,]\d+)([eE][-+]?\d\d?)?"
 _CLOCK = r"\d{1,9}(:[0-5]?\d){1,2}([.,]\d+)?"

@@ -3,7 +3,6 @@
 import errno
 import math
 import os
-import re
 import subprocess
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,12 +12,11 @@ from pathlib import Path
 import cv2
 
 from mosformer.datasets.source_files import SourceFile
-from mosformer.datasets.video.decoding import open_video
-from mosformer.datasets.video.faults import first_error
-from mosformer.datasets.video.filters import clock_filters
-from mosformer.datasets.video.image_folders import decode_images
+from mosformer.datasets.video.decoding import clock_filters
+from mosformer.datasets.video.extraction import decode_images
 from mosformer.datasets.video.parts import TimedPart, as_streams
-from mosformer.datasets.video.program import VideoFile, ffmpeg_command
+from mosformer.datasets.video.playback import list_packets, open_video
+from mosformer.datasets.video.program import VideoFile, ffmpeg_command, first_error
 from mosformer.errors import InputError
 from mosformer.formats.files import atomic
 
@@ -31,7 +29,7 @@ _IN_BROWSERS = {(".mp4", "h264"), (".m4v", "h264"), (".webm", "vp8"), (".webm", 
 _PIXELS_IN_BROWSERS = ("yuv420p", "yuvj420p")
 _UNNOTICED_SECONDS = 0.1  # by which the first picture may miss time 0
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_UNFINISHED = "[error] Error writing trailer"  # after which ffmpeg before version 6 exits with status 0
+_UNFINISHED = "Error writing trailer"  # after which ffmpeg before version 6 exits with status 0
 _SOUND = "sample_rates=48000:channel_layouts=stereo"
 
 
@@ -49,7 +47,7 @@ def write_video(arguments: Sequence[str], target: Path, origin: object, piped: I
         for code in (code for code in _DISK_ERRORS if f": {os.strerror(code)}\n" in messages):
             raise OSError(code, os.strerror(code), str(target.parent))
         if process.returncode or _UNFINISHED in messages:
-            raise InputError(f"{origin}: ffmpeg could not make a copy: {first_error(messages)}")
+            raise InputError(f"{origin}: ffmpeg could not make a copy: {first_error(messages.splitlines())}")
 
 
 def plays_in_browsers(video: SourceFile) -> bool:
@@ -59,9 +57,8 @@ def plays_in_browsers(video: SourceFile) -> bool:
         is_known = (video.path.suffix.lower(), stream.codec) in _IN_BROWSERS and header.container in ("mov", "matroska")
         if not is_known or stream.pixel_format not in _PIXELS_IN_BROWSERS or len(header.videos) > 1:
             return False
-        listing = file.run("-copyts", f"-map {stream.specifier} -c copy -frames:v 1 -f framecrc -").output
-    first = re.search(rb"^#tb 0: (\d+)/(\d+)$.*^0, *-?\d+, *(-?\d+),", listing, re.MULTILINE | re.DOTALL)
-    return first is not None and abs(int(first[3]) * int(first[1]) / int(first[2])) < _UNNOTICED_SECONDS
+        first = list_packets(file, stream, "-copyts", "-c copy -frames:v 1")
+    return bool(first) and abs(first[0].start) < _UNNOTICED_SECONDS
 
 
 def write_small_copy(parts: Sequence[TimedPart], target: Path) -> None:
@@ -84,7 +81,7 @@ def encoded_together(
 ) -> tuple[list[str], list[str]]:
     """The options for ffmpeg's inputs, and for its streams. All parts are fitted into the first one's shape."""
     first = parts[0].playback
-    is_on_its_side = any("transpose" in turn for turn in first.turns or ())
+    is_on_its_side = any("transpose" in turn for turn in first.stream.turns)
     sides = first.stream.width, first.stream.height
     size = "{}:{}".format(*_fitted(*(sides[::-1] if is_on_its_side else sides), most_height))
     fitting = f"scale=iw*sar:ih,scale={size}:force_original_aspect_ratio=decrease:force_divisible_by=2,pad={size}:-1:-1"
@@ -101,7 +98,7 @@ def encoded_together(
         )
         pads += f"[v{index}]"
         if with_sound:
-            has_sound = "Audio" in part.playback.header.kinds
+            has_sound = "audio" in part.playback.header.kinds
             sound = f"[{index}:a:0]aresample=async=1:first_pts=0,apad" if has_sound else "anullsrc"
             chains.append(f"{sound},aformat={_SOUND},atrim=end={frames / fps}[a{index}]")
             pads += f"[a{index}]"
@@ -118,7 +115,7 @@ def _fitted(width: int, height: int, most_height: float) -> tuple[int, int]:
 def copied_together(parts: Sequence[TimedPart], scratch: Path, with_sound: bool) -> tuple[list[str], list[str]]:
     """The same without encoding. InputError says why that cannot be done."""
     parts = as_streams(parts)
-    if any(part.playback.stream.is_turned for part in parts):
+    if any(part.playback.stream.turns for part in parts):
         raise InputError("it is stored on its side, which Matroska cannot be relied on to say")
     sound = ["-map", "0:a?"] if with_sound else []
     if len(parts) == 1:

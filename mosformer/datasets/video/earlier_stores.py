@@ -9,14 +9,14 @@ from contextlib import suppress
 from itertools import zip_longest
 from pathlib import Path
 
+import av
 import numpy as np
 
 from mosformer.datasets.source_files import SourceFile
-from mosformer.datasets.video.decoding import open_video
 from mosformer.datasets.video.extraction import read_frames, require_no_thumbnails
-from mosformer.datasets.video.playback import Playback, measure_seconds
+from mosformer.datasets.video.playback import Playback, measure_seconds, open_video, video_streams
 from mosformer.datasets.video.program import VideoFile
-from mosformer.datasets.video.stated_size import lacks_bytes
+from mosformer.datasets.video.truncation import lacks_bytes
 from mosformer.errors import InputError
 from mosformer.formats.files import Format
 from mosformer.formats.stores import Store
@@ -60,12 +60,16 @@ def _may_differ(file: VideoFile, playback: Playback, stored_seconds: int) -> boo
 
 
 def _may_change_form(file: VideoFile, playback: Playback) -> bool:
-    """In size or pixel format. ffmpeg then sets its filters up anew, and `showinfo` says so each time."""
+    """Tell whether its frames may change in size or in their colour format."""
     if playback.stream.codec in _CODECS_THAT_RESIZE_BETWEEN_KEY_FRAMES:
         return True
-    key_frames_only = "-skip_frame nokey -skip_loop_filter all"
-    reply = file.run(key_frames_only, f"-map {playback.stream.specifier} -vf select=0,showinfo -f null -")
-    return reply.status != 0 or reply.messages.count("config in time_base") != 1
+    with suppress(av.FFmpegError), av.open(file.url, metadata_errors="replace") as container:
+        video = video_streams(container)[playback.stream.number]
+        video.codec_context.skip_frame = "NONKEY"
+        frames = container.decode(video)
+        forms = {(each.width, each.height, each.format.name, each.colorspace, each.color_range) for each in frames}
+        return len(forms) != 1
+    return True
 
 
 def _has_same_frames(store: Store, footage: SourceFile) -> bool:

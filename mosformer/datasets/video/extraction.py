@@ -1,25 +1,25 @@
-"""Reading footage of any kind, and writing its frame store."""
+"""Reading a recording's frames, from a video, its parts or a folder of its images, and writing them to a store."""
 
 import logging
 import math
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from itertools import pairwise
 from pathlib import Path
 
+import cv2
+import numpy as np
 from tqdm import tqdm
 
 from mosformer.config.dataset import FrameSettings
-from mosformer.datasets.file_names import is_image, is_video
+from mosformer.datasets.recordings import only_thumbnails
 from mosformer.datasets.source_files import SourceFile
-from mosformer.datasets.video.cropping import prepare_frame
-from mosformer.datasets.video.decoding import Decoding, decode_video, open_video
-from mosformer.datasets.video.header import Colouring
-from mosformer.datasets.video.image_folders import decode_images
-from mosformer.datasets.video.parts import TimedPart, colouring_of, decode_parts, time_parts
-from mosformer.datasets.video.playback import measure_seconds
-from mosformer.datasets.video.stereo import watch_for_stereo
-from mosformer.datasets.video.transport import cut_parts
-from mosformer.errors import InputError, list_some
+from mosformer.datasets.video.decoding import Decoding, decode_standard_input, decode_video
+from mosformer.datasets.video.frames import prepare_frame, watch_for_stereo
+from mosformer.datasets.video.parts import TimedPart, colouring_of, cut_parts, decode_parts, time_parts
+from mosformer.datasets.video.playback import Colouring, measure_seconds, open_video
+from mosformer.errors import InputError
 from mosformer.formats.files import require_file
 from mosformer.formats.stores import Pixels, write_store
 from mosformer.versions import DECODING_VERSION, FRAMES_VERSION
@@ -28,41 +28,20 @@ log = logging.getLogger(__name__)
 
 # Images that were taken from a video beside them may lack a few of its seconds. Thumbnails lack most.
 _LEAST_SHARE_OF_SECONDS = 0.9
-
-
-def footage_at(path: Path) -> SourceFile:
-    """A video file, or a folder of images."""
-    if not path.is_dir():
-        return SourceFile(path)
-    names = sorted(file.name for file in path.glob("[!.]*"))
-    images, videos = tuple(filter(is_image, names)), tuple(filter(is_video, names))
-    if len(images) == 1 and len(names) > 1:  # among the others may be a video of a kind that we cannot tell by name
-        raise _only_thumbnails(path, images, videos or tuple(name for name in names if name not in images))
-    return SourceFile(path, images=images, videos=videos)
-
-
-def require_no_thumbnails(folder: SourceFile) -> None:
-    """Images that share their folder with videos stand for a video only if there is about one for every second."""
-    if len(folder.images) <= len(folder.videos):
-        raise _only_thumbnails(folder, folder.images, folder.videos)
-    for name in folder.videos:
-        with open_video(folder.entry(name)) as (file, playback):
-            seconds = playback.header.seconds or measure_seconds(file, playback)
-        if len(folder.images) < math.floor(_LEAST_SHARE_OF_SECONDS * seconds):
-            raise _only_thumbnails(folder, folder.images, (name,))
-
-
-def _only_thumbnails(folder: object, images: tuple[str, ...], others: tuple[str, ...]) -> InputError:
-    return InputError(
-        f"{folder}: has too few images to be the seconds of a video ({list_some(images, 3)}), "
-        f"and also holds {list_some(others, 3)}; name the video itself"
-    )
+# As file managers name a copy: "0002 (1)", "0002 copy 2", "0002 - Copy (2)" or "0002 (copy 1)".
+_COPY = re.compile(r"(.*?\d.*?)(?:[ _-]*\(?copy(?: \(?\d+)?\)?| ?\(\d+\)| \d+)(\.\w+)", re.IGNORECASE)
 
 
 def read_frames(footage: SourceFile, settings: FrameSettings, parts: Sequence[TimedPart] = ()) -> Iterator[Pixels]:
-    """One prepared frame a second, with a progress bar. `parts` saves timing the footage's again."""
+    """Give one prepared frame a second, with a progress bar. `parts` saves timing the footage's again."""
     with _decode(footage, settings, parts=parts) as decoding:
         yield from _prepared(decoding, footage.name, settings)
+
+
+def read_live_frames(settings: FrameSettings) -> Iterator[Pixels]:
+    """Give one prepared frame a second of the stream on standard input."""
+    pictures = watch_for_stereo(decode_standard_input(settings), settings.eye, "standard input")
+    return (prepare_frame(picture, settings) for picture in pictures)
 
 
 def extract_frames(footage: SourceFile, store: Path, settings: FrameSettings, threads: int = 0) -> int:
@@ -101,3 +80,55 @@ def _prepared(decoding: Decoding, title: str, settings: FrameSettings) -> Iterat
     total = math.ceil(decoding.about_seconds) or None
     with tqdm(decoding.pictures, desc=title, total=total, unit=" s", leave=False, disable=None, delay=2) as progress:
         yield from (prepare_frame(picture, settings) for picture in watch_for_stereo(progress, settings.eye, title))
+
+
+def require_no_thumbnails(folder: SourceFile) -> None:
+    """Images that share their folder with videos stand for a video only if there is about one for every second."""
+    if len(folder.images) <= len(folder.videos):
+        raise only_thumbnails(folder, folder.images, folder.videos)
+    for name in folder.videos:
+        with open_video(folder.entry(name)) as (file, playback):
+            seconds = playback.header.seconds or measure_seconds(file, playback)
+        if len(folder.images) < math.floor(_LEAST_SHARE_OF_SECONDS * seconds):
+            raise only_thumbnails(folder, folder.images, (name,))
+
+
+def decode_images(folder: SourceFile) -> Iterator[Pixels]:
+    """Give a folder's images in the order of their numbers. The first is second 0."""
+    names = _in_order(folder)
+    for name, content in zip(names, folder.read_images(names), strict=True):
+        image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR) if content else None
+        if image is None:
+            raise InputError(f"{folder}/{name}: is damaged or not an image")
+        yield np.asarray(cv2.cvtColor(image, cv2.COLOR_BGR2RGB), np.uint8)
+
+
+def _in_order(folder: SourceFile) -> list[str]:
+    _refuse_copies(folder)
+    numbers = [[int(digits) for digits in re.findall(r"\d+", name)] for name in folder.images]
+    if [] in numbers:
+        raise InputError(f"{folder}/{folder.images[numbers.index([])]}: has no number, so its place in time is unknown")
+    # The number that counts them is the one that varies most.
+    counter = max(zip(*map(reversed, numbers), strict=False), key=lambda values: len(set(values)))
+    numbered = sorted(zip(counter, folder.images, strict=True))
+    step = min((later - earlier for (earlier, _), (later, _) in pairwise(numbered)), default=1)
+    for (earlier, before), (later, after) in pairwise(numbered):
+        if earlier == later:
+            raise InputError(f"{folder}: {before} and {after} have the same number")
+    for (earlier, before), (later, after) in pairwise(numbered):
+        if later - earlier != step:  # every later second would get the wrong label
+            raise InputError(f"{folder}: images are missing between {before} and {after}")
+    if step > 1 or numbered[0][0] > 1:
+        log.warning(
+            "%s: is numbered from %d in steps of %d, but read as seconds 0, 1, 2, ...", folder, numbered[0][0], step
+        )
+    return [name for _, name in numbered]
+
+
+def _refuse_copies(folder: SourceFile) -> None:
+    """The number of a copy would be taken for the one that counts the images."""
+    names = set(folder.images)
+    copies = {name: copy[1] + copy[2] for name in names if (copy := _COPY.fullmatch(name))}
+    pairs = sorted((original, name) for name, original in copies.items() if original in names)
+    if pairs and len(names) - len(pairs) > 1:  # or else they count that way: "op1", "op1 (2)", "op1 (3)"
+        raise InputError(f"{folder}: {' and '.join(pairs[0])} have the same number")

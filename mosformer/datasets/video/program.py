@@ -2,16 +2,19 @@
 
 import shutil
 import subprocess
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
+from mosformer.datasets.source_files import SourceFile
 from mosformer.errors import InputError
 
-# Each message begins with its level, which sets it apart from what a file's metadata says.
-QUIET = ("-nostdin", "-nostats", "-hide_banner", "-loglevel", "repeat+level+info")
+# With these, each line that ffmpeg prints is one error.
+_ERRORS_ONLY = ("-nostdin", "-nostats", "-loglevel", "repeat+error")
 
 
 def find_ffmpeg() -> str:
-    """The system's ffmpeg or, failing that, the one that imageio-ffmpeg carries."""
+    """Return the system's ffmpeg or, failing that, the one that imageio-ffmpeg carries."""
     if program := shutil.which("ffmpeg"):
         return program
     import imageio_ffmpeg
@@ -20,17 +23,23 @@ def find_ffmpeg() -> str:
 
 
 def ffmpeg_command(*arguments: str) -> list[str]:
-    return [find_ffmpeg(), *QUIET, *arguments]
+    return [find_ffmpeg(), *_ERRORS_ONLY, *arguments]
+
+
+def first_error(errors: list[str]) -> str:
+    """Word the first of ffmpeg's errors for the user, without the decoder's address or the file's path before it."""
+    if not errors:
+        return "it gave no reason"
+    return errors[0].rpartition(": " if errors[0].startswith(("file:", "pipe:")) else "] ")[2]
 
 
 class Reply(NamedTuple):
-    status: int
     output: bytes
-    messages: str
+    errors: list[str]
 
 
 class VideoFile(NamedTuple):
-    """Where ffmpeg can read a video, and the file descriptors that it needs for that."""
+    """This says where ffmpeg can read a video, and which file descriptors it needs for that."""
 
     path: str
     descriptors: tuple[int, ...] = ()
@@ -46,4 +55,14 @@ class VideoFile(NamedTuple):
     def run(self, input_options: str = "", output_options: str = "") -> Reply:
         command = ffmpeg_command(*input_options.split(), "-i", self.url, *output_options.split())
         process = subprocess.run(command, pass_fds=self.descriptors, capture_output=True)
-        return Reply(process.returncode, process.stdout, process.stderr.decode(errors="replace"))
+        return Reply(process.stdout, process.stderr.decode(errors="replace").splitlines())
+
+
+@contextmanager
+def on_disk(video: SourceFile) -> Iterator[VideoFile]:
+    """Make a video readable for ffmpeg. If it has parts, they must be the pieces of one stream."""
+    with ExitStack() as opened:
+        paths, descriptors = zip(
+            *(opened.enter_context(file.on_disk()) for file in video.parts or [video]), strict=True
+        )
+        yield VideoFile(paths[0], sum(descriptors, ()), paths[1:])

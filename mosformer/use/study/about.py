@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from mosformer.config.description import ModelDescription
-from mosformer.datasets.file_names import as_unicode
+from mosformer.datasets.recordings import as_unicode
 from mosformer.errors import list_some
 from mosformer.formats.model_card import HeldOut, ModelCard
 from mosformer.methods.stages import is_offline

@@ -26,7 +26,7 @@ def write_chapters(case: Case, path: Path) -> None:
     if case.recording.images:
         raise InputError(f"{case.recording}: is a folder of images, so there is no video to add chapters to")
     parts = case.timed_parts
-    with_sound = not case.is_anonymous and any("Audio" in part.playback.header.kinds for part in parts)
+    with_sound = not case.is_anonymous and any("audio" in part.playback.header.kinds for part in parts)
     # Parts are copied beside the output, where there is room. With study ids none is, and such folders are deleted.
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=None if case.is_anonymous else path.parent) as folder:
         subtitles, chapters = Path(folder, "phases.vtt"), Path(folder, "chapters.txt")

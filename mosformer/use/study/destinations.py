@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mosformer.datasets.features.reading import FEATURE_SUFFIXES
-from mosformer.datasets.file_names import SMALL_COPY_SUFFIX, is_image
+from mosformer.datasets.recordings import SMALL_COPY_SUFFIX, is_image
 from mosformer.errors import InputError, list_some
 from mosformer.formats.corrections import CORRECTION_SUFFIX, Correction, is_correction
 from mosformer.formats.files import require_suffix, require_writable

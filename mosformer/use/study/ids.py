@@ -14,9 +14,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from mosformer.datasets.digests import recording_id
-from mosformer.datasets.file_names import as_unicode, in_natural_order
-from mosformer.datasets.source_files import SourceFile
+from mosformer.datasets.recordings import as_unicode, in_natural_order
+from mosformer.datasets.source_files import SourceFile, recording_id
 from mosformer.errors import InputError, list_some
 from mosformer.formats.files import atomic, decode_text, require_suffix
 from mosformer.report.plain_text import inert

@@ -13,12 +13,10 @@ from time import monotonic
 import numpy as np
 
 from mosformer.config.section import fingerprint
-from mosformer.datasets.digests import whole_digest
-from mosformer.datasets.file_names import as_unicode
-from mosformer.datasets.source_files import SourceFile
+from mosformer.datasets.recordings import as_unicode
+from mosformer.datasets.source_files import SourceFile, whole_digest
 from mosformer.datasets.video.copies import COPIES_VERSION
-from mosformer.datasets.video.parts import describe_order
-from mosformer.datasets.video.transport import cut_parts
+from mosformer.datasets.video.parts import cut_parts, describe_order
 from mosformer.errors import InputError, describe, list_some, noting
 from mosformer.formats.corrections import Correction, final_correction
 from mosformer.formats.files import require_writable

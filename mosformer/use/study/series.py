@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 from itertools import pairwise
 
-from mosformer.datasets.file_names import counted_stem
+from mosformer.datasets.recordings import counted_stem
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.video.parts import time_parts
 from mosformer.errors import InputError, list_some

@@ -17,9 +17,8 @@ from zipfile import BadZipFile
 import openpyxl
 
 from mosformer.config.section import fingerprint
-from mosformer.datasets.digests import footage_digest
-from mosformer.datasets.file_names import SMALL_COPY_SUFFIX
-from mosformer.datasets.source_files import SourceFile
+from mosformer.datasets.recordings import SMALL_COPY_SUFFIX
+from mosformer.datasets.source_files import SourceFile, footage_digest
 from mosformer.errors import InputError, list_some
 from mosformer.formats.files import atomic, sha256_of
 from mosformer.formats.origins import Origin, differences, origin_path, read_origin, write_origin

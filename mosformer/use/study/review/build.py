@@ -12,7 +12,7 @@ import jinja2
 import numpy as np
 
 from mosformer.config.description import ModelDescription
-from mosformer.datasets.file_names import SMALL_COPY_SUFFIX
+from mosformer.datasets.recordings import SMALL_COPY_SUFFIX
 from mosformer.datasets.video.copies import (
     COPIES_VERSION,
     plays_in_browsers,
