@@ -72,6 +72,7 @@ def build_parser() -> ArgumentParser:
     folder.add_argument("--cohort", action="store_true", help="take each video and each subfolder as one operation")
     predict.add_argument("--study-ids", metavar="KEY.csv", type=Path, help="replace names, and keep the key there")
     predict.add_argument("--corrections", metavar="DIR", type=Path, help="default: corrections/ beside the outputs")
+    _add_eye(predict)
     predict.add_argument("--device", help="cpu, cuda, or a card like cuda:1 (default: a GPU if there is one)")
     predict.add_argument("--no-compile", dest="compile", action="store_false", help="on a GPU, start without compiling")
 

@@ -22,6 +22,7 @@ def main(arguments: Namespace) -> None:
         return
     model = load(arguments.model, arguments.offline, trust=arguments.trust, accept_stale=arguments.accept_stale)
     model, key = model.to(named_device(arguments.device)), arguments.study_ids
+    model.description = model.description.with_eye(arguments.eye)
     operations, is_cohort = find_operations(arguments.video, model.description, arguments.join, arguments.cohort)
     destinations = Destinations(list(dict.fromkeys(arguments.output)), is_cohort, arguments.overwrite)
     destinations.check(arguments.video, model.description.features is not None, arguments.join or arguments.cohort, key)
@@ -51,7 +52,7 @@ def _follow(arguments: Namespace) -> None:
     )
     operation = Operation("", "", arguments.video, is_joined=arguments.join and arguments.video.is_dir())
     require_one_series(operation.recording)
-    seconds, _ = read_operation(operation, recognizer.description)
+    seconds, _ = read_operation(operation, recognizer.description.with_eye(arguments.eye))
     for second in seconds:
         found = recognizer.step(second)
         line = {"second": found.second, "phase": found.phase, "phase_name": found.phase_name}

@@ -1,8 +1,10 @@
 """What a model file says of its model."""
 
+from typing import Literal, Self
+
 from pydantic import Field, SerializeAsAny
 
-from mosformer.config.dataset import FeatureFormat, FrameSettings
+from mosformer.config.dataset import Eye, FeatureFormat, FrameSettings
 from mosformer.config.method import BaseNetworkSettings
 from mosformer.config.section import Count, Positive, Section
 from mosformer.config.variants import DEFAULT_METHOD
@@ -33,3 +35,7 @@ class ModelDescription(Section):
     @property
     def first_stage(self) -> "ModelDescription":
         return self.earlier.first_stage if self.earlier else self
+
+    def with_eye(self, eye: Eye | Literal["both"] | None) -> Self:
+        """Return this description for videos that are read with this value of `--eye`."""
+        return self.model_copy(update={"frames": self.frames.with_eye(eye)})

@@ -1,6 +1,5 @@
 """Where a dataset comes from, where its stores go, and which of them are current."""
 
-import logging
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property, partial
@@ -19,7 +18,6 @@ from mosformer.formats.stores import Store, open_frames, store_path
 from mosformer.plan.ledger import Ledger
 from mosformer.versions import DECODING_VERSION, RELEASED_FRAMES_CODE, SYNTHESIS_VERSION, in_folder_name
 
-log = logging.getLogger(__name__)
 
 
 class PlannedData:
@@ -174,12 +172,19 @@ class PlannedData:
             return REPLACED
         if holds_labels(recorded.get("columns", []), self.input_at_hand(video), self.dataset):
             return REPLACED
+        self._require_no_rival(video, recorded)
         expected = {} if self._was_made_from_images(video, recorded) else self._origin(video)
         if differences(recorded, expected):
             return REPLACED
         if not expected.keys() <= recorded.keys():  # it is from an earlier release, or its archive was unpacked since
             self.ledger.note(path, recorded | expected)
         return None if store is None else store.sha256
+
+    def _require_no_rival(self, video: str, recorded: Origin) -> None:
+        """Refuse several files of a stored video's name, unless each is the one that the store was made from."""
+        files = self.source.inputs(video, self.dataset)
+        if len(files) > 1 and any(differences(recorded, input_origin(file, self.dataset)) for file in files):
+            self.source.find(self.input_names([video]))
 
     def _is_to_be_extracted_again(self, video: str, store: Store) -> bool:
         """Only once, so that the setting may stay."""
@@ -204,8 +209,6 @@ class PlannedData:
     def _origin(self, video: str) -> Origin:
         """What a store that was made now would record; nothing if the video is not at hand."""
         if (file := self.input_at_hand(video)) is None:
-            if len(copies := self.source.inputs(video, self.dataset)) > 1:
-                log.warning("%s could be any of %s, so a change to it goes unnoticed", video, list_some(copies))
             return {}
         origin = input_origin(file, self.dataset)
         if self._keeps_outdated_stores:

@@ -20,7 +20,7 @@ from mosformer.formats.timelines import Timeline
 from mosformer.inference.videos import Video
 from mosformer.methods.models import save
 from tests.support import encode, noise, recognise, scrambled_model
-from tests.videos import decoded, ffmpeg, flat_colour
+from tests.videos import decoded, ffmpeg, flat_colour, stereo_frames
 
 SECONDS = 30
 NAMES = ["Access", "<b> & -->", "=Closure"]
@@ -232,3 +232,22 @@ def test_a_model_keeps_its_colours_for_files_and_live_streams(tmp_path, cli):
     command = [sys.executable, "-m", "mosformer", "predict", path, "-", "--live"]
     line = subprocess.run(command, input=stream.read_bytes(), capture_output=True, check=True).stdout
     assert json.loads(line)["confidence"] == pytest.approx(confidences["bt709"], abs=1e-5)
+
+
+def test_one_eye_of_a_stereo_recording_gives_what_that_half_gives(model_file, tmp_path, cli):
+    (folder := tmp_path / "stereo").mkdir()
+    encode(folder / "op.mp4", frames := stereo_frames(3), "-qp", "0", fps=1)
+    half = encode(tmp_path / "half.mp4", frames[:, :, 64:], "-qp", "0", fps=1)
+
+    def live(*arguments):
+        lines = cli("predict", model_file, *arguments, "--live")[1].splitlines()
+        return [json.loads(line)["confidence"] for line in lines]
+
+    def in_cohort(*options):
+        assert cli("predict", model_file, folder, "-o", tmp_path / "out.parquet", *options)[0] == 0
+        return pd.read_parquet(tmp_path / "out/op.parquet").confidence.tolist()
+
+    expected = pytest.approx(live(half), abs=1e-4)
+    assert live(folder / "op.mp4", "--eye", "right") == expected
+    assert in_cohort() != expected
+    assert in_cohort("--eye", "right") == expected

@@ -299,8 +299,10 @@ def test_other_footage_of_the_same_size_is_noticed_when_it_comes_unpacked(projec
     assert [store.video for store in Pending(plan_here()).stores.values()] == ["a", "b"]
 
 
-def test_a_second_copy_of_a_video_is_not_passed_over_in_silence(upgraded, caplog):
+def test_a_second_copy_of_a_video_does_not_hide_that_it_was_replaced(upgraded):
     Path("operations/old").mkdir()
     shutil.copy("operations/a.mp4", "operations/old")
     assert not Pending(plan_here()).stores
-    assert "a could be any of operations/a.mp4, operations/old/a.mp4, so a change to it" in caplog.text
+    replace_video("a")
+    with pytest.raises(InputError, match=r"a\.mp4: could be any of operations/a\.mp4, operations/old/a\.mp4"):
+        Pending(plan_here())

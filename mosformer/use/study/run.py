@@ -113,6 +113,7 @@ class Study:
         """For all that a prediction follows from."""
         model = self.model.description
         content = whole_digest(recording) if model.features else DECODING_VERSION
+        id += model.frames.eye or ""  # `--eye` may have changed it.
         return id + fingerprint(self.checksum, is_offline(model), basis_of(model, {}), content, bool(recording.parts))
 
     def _case(self, operation: Operation) -> Case:
