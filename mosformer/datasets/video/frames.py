@@ -61,8 +61,8 @@ def _take_eye(picture: Pixels, eye: Eye | None) -> Pixels:
     halves = {
         "left": np.s_[:, : (width + 1) // 2],
         "right": np.s_[:, width // 2 :],
-        "top": np.s_[: (height + 1) // 2],
-        "bottom": np.s_[height // 2 :],
+        "top": np.s_[: (height + 1) // 2, :],
+        "bottom": np.s_[height // 2 :, :],
     }
     return picture[halves[eye]] if eye else picture
 

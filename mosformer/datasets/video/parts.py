@@ -141,7 +141,7 @@ def _times_of_joins(pieces: Sequence[SourceFile]) -> list[float]:
 class _Piece(NamedTuple):
     """This is the video stream of one file, with its first and last time on the recorder's clock."""
 
-    stream: tuple[int, str]
+    stream: tuple[int, str | None]
     start: float
     end: float
     begins_with_key_frame: bool
@@ -149,7 +149,11 @@ class _Piece(NamedTuple):
 
 def _read_piece(file: SourceFile) -> _Piece | None:
     """Return None for a file of another kind, or one that cannot be made out."""
-    with suppress(av.FFmpegError), file.open() as content, av.open(content, metadata_errors="replace") as container:
+    with (
+        suppress(av.FFmpegError),
+        file.open() as content,
+        av.open(content, "r", metadata_errors="replace") as container,
+    ):
         if container.format.name in ("mpegts", "mpeg") and container.streams.video:
             video = container.streams.video[0]
             if video.start_time is not None and video.time_base:

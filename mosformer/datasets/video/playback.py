@@ -138,8 +138,8 @@ def _read_header(file: VideoFile, options: dict[str, str]) -> Header:
     with av.open(file.url, container_options=options, metadata_errors="replace") as container:
         name = container.format.name.partition(",")[0]
         start, seconds = (container.start_time or 0) / av.time_base, (container.duration or 0) / av.time_base
-        if container.format.flags & Flags.no_timestamps.value:  # A bare stream's length is a guess from its bit rate.
-            seconds = 0
+        if container.format.flags & Flags.no_timestamps.value:  # type: ignore[operator]
+            seconds = 0  # A bare stream's length is a guess from its bit rate.
         elif name not in _BROADCAST_CONTAINERS:  # Some count the duration from time 0, and not from the first frame.
             seconds = max(seconds - max(start, 0), 0)
         videos = tuple(_describe(video, number) for number, video in enumerate(video_streams(container)))
