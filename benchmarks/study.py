@@ -20,10 +20,11 @@ from mosformer.datasets.video.extraction import read_frames
 from mosformer.datasets.video.program import find_ffmpeg
 from mosformer.methods.models import save
 from mosformer.methods.mosformer.network import MoSFormer
-from mosformer.use.outputs import Prediction
-from mosformer.use.study.cases import Case, Outcome
-from mosformer.use.study.review.build import write_page
-from mosformer.use.study.written import OutputFile
+from mosformer.predict import Prediction
+from mosformer.study.destinations import OutputFile
+from mosformer.study.operations import Operation
+from mosformer.study.results import Result
+from mosformer.study.review import write_page
 from tests.browser import chromium
 
 _TIMED_IN_THE_PAGE = """
@@ -72,11 +73,8 @@ def page(folder: Path, browser: webdriver.Chrome) -> None:
         rng, seconds = np.random.default_rng(0), 3600 * hours
         phases, confidences = np.arange(seconds) // 30 % 7, rng.random(seconds // 30, np.float32).repeat(30)
         prediction = Prediction("long", MODEL.phases, phases, confidences, caveat="made up")
-        case, file = (
-            Case("long", SourceFile(folder), "", prediction, None, is_anonymous=False),
-            folder / f"{hours}.html",
-        )
-        write_page(case, Outcome("long"), OutputFile(file, file), None)
+        file = folder / f"{hours}.html"
+        write_page(Result(Operation("long", "long", folder), prediction), OutputFile(file, file), None)
         browser.get(file.as_uri())
         times = "opens in {:.0f} ms, a jump takes {:.1f} ms and an edit {:.1f} ms".format(
             *browser.execute_script(_TIMED_IN_THE_PAGE)

@@ -10,11 +10,11 @@ if TYPE_CHECKING:
     from mosformer.formats.stores import open_frames
     from mosformer.inference.model import Model
     from mosformer.inference.stream import Stream
+    from mosformer.live import Recognizer
     from mosformer.methods.models import import_checkpoint, import_surgformer, load
     from mosformer.methods.protocol import Method, Stage
     from mosformer.training.whole_videos import VideoTask
     from mosformer.training.windows import WindowTask
-    from mosformer.use.live import Recognizer
 
 __all__ = [
     "InputError",
@@ -38,7 +38,7 @@ _MODULES = {
     "Method": "methods.protocol",
     "Model": "inference.model",
     "NetworkSettings": "config.method",
-    "Recognizer": "use.live",
+    "Recognizer": "live",
     "Stage": "methods.protocol",
     "StageSettings": "config.method",
     "Stream": "inference.stream",

@@ -11,8 +11,8 @@ from mosformer.config.description import ModelDescription
 from mosformer.inference.model import Model
 from mosformer.inference.videos import Second
 from mosformer.layers.operations import count_operations
+from mosformer.live import Recognizer
 from mosformer.methods.stages import is_offline
-from mosformer.use.live import Recognizer
 
 _FEWEST_FRAMES, _MOST_FRAMES, _ENOUGH_SECONDS = 3, 20, 1.0
 

@@ -15,7 +15,7 @@ from mosformer.layers.device import choose_device
 from mosformer.methods.models import load
 from mosformer.methods.mosformer.network import MoSFormer
 from mosformer.methods.mosformer.stream import Erasure, Outcome, outcome, predict_without
-from mosformer.use.inputs import read_seconds
+from mosformer.predict import read_seconds
 
 _USUAL_CLIP_SECONDS = 30
 

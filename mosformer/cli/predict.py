@@ -2,18 +2,17 @@ import json
 from argparse import Namespace
 from itertools import chain
 
+from mosformer.datasets.corrections import read_corrections
 from mosformer.errors import InputError
-from mosformer.formats.corrections import read_corrections
 from mosformer.formats.model_card import read_card
 from mosformer.formats.model_header import model_checksum
 from mosformer.layers.device import named_device
+from mosformer.live import Recognizer
 from mosformer.methods.models import load
-from mosformer.use.inputs import Operation, find_operations, read_operation
-from mosformer.use.live import Recognizer
-from mosformer.use.study.destinations import Destinations
-from mosformer.use.study.ids import with_study_ids
-from mosformer.use.study.run import Study
-from mosformer.use.study.series import require_one_series
+from mosformer.study.destinations import Destinations
+from mosformer.study.ids import with_study_ids
+from mosformer.study.operations import Operation, find_operations, require_one_series
+from mosformer.study.run import Study
 
 
 def main(arguments: Namespace) -> None:
@@ -35,7 +34,7 @@ def main(arguments: Namespace) -> None:
         operations = with_study_ids(operations, key)
     destinations.protect(operations, [arguments.model, key] if key else [arguments.model])
     checksum, card = model_checksum(arguments.model), read_card(arguments.model)
-    Study(model, checksum, card, operations, destinations, corrections, key is not None, arguments.compile).run()
+    Study(model, checksum, card, operations, destinations, corrections, arguments.compile).run()
 
 
 def _follow(arguments: Namespace) -> None:
@@ -52,8 +51,7 @@ def _follow(arguments: Namespace) -> None:
     )
     operation = Operation("", "", arguments.video, is_joined=arguments.join and arguments.video.is_dir())
     require_one_series(operation.recording)
-    seconds, _ = read_operation(operation, recognizer.description.with_eye(arguments.eye))
-    for second in seconds:
+    for second in operation.read(recognizer.description.with_eye(arguments.eye)):
         found = recognizer.step(second)
         line = {"second": found.second, "phase": found.phase, "phase_name": found.phase_name}
         print(json.dumps({**line, "confidence": found.confidence}), flush=True)

@@ -11,9 +11,9 @@ import numpy as np
 from mosformer.config.dataset import Dataset
 from mosformer.config.section import fingerprint
 from mosformer.config.splits import SPLITS, Split, UsedSplits
+from mosformer.datasets.corrections import reviewed_labels
 from mosformer.datasets.features.reading import FeatureLayout, find_misfits
 from mosformer.datasets.labels.reading import describe_origin, read_labels
-from mosformer.datasets.reviewed import reviewed_labels
 from mosformer.datasets.source_files import SourceFile, files_digest
 from mosformer.datasets.sources import Source
 from mosformer.datasets.splits import read_splits, require_no_copies

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 
 from mosformer.config.splits import SPLITS
+from mosformer.datasets.corrections import reviewed_labels
 from mosformer.datasets.download import require_licence
 from mosformer.datasets.features.reading import FeatureLayout
 from mosformer.datasets.labels.reading import read_labels
-from mosformer.datasets.reviewed import reviewed_labels
 from mosformer.datasets.splits import read_splits
 from mosformer.datasets.steps import gather_steps
 from mosformer.errors import list_some, noting

@@ -8,8 +8,8 @@ from pathlib import Path
 from mosformer.config.dataset import Content, Download, FrameSettings
 from mosformer.config.section import fingerprint
 from mosformer.config.settings import Settings
+from mosformer.datasets.corrections import find_reviewed
 from mosformer.datasets.features.columns import holds_labels
-from mosformer.datasets.reviewed import find_reviewed
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.sources import Location, Source, input_origin
 from mosformer.errors import InputError, NewerFormatError, suggest

@@ -15,7 +15,7 @@ from mosformer.datasets.labels.table import read_sheets
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.sources import Source
 from mosformer.formats.phases import UNLABELLED
-from mosformer.use.outputs import WRITERS, Prediction
+from mosformer.predict import WRITERS, Prediction
 
 PHASES = ["Access", "Cut", "Closure"]
 

@@ -10,12 +10,12 @@ from mosformer.config.settings import load_settings
 from mosformer.datasets.recordings import recording_at
 from mosformer.datasets.source_files import SourceFile, footage_digest
 from mosformer.datasets.sources import origin_to_record
-from mosformer.datasets.video.copies import write_small_copy
 from mosformer.datasets.video.extraction import read_frames
 from mosformer.datasets.video.parts import cut_parts, time_parts
 from mosformer.formats.origins import source_record, write_origin
 from mosformer.formats.stores import write_store
 from mosformer.plan.plan import Plan
+from mosformer.study.copies import write_small_copy
 from tests.support import encode, noise
 from tests.videos import decoded, ffmpeg, numbered_frames, read_numbers
 

@@ -15,8 +15,8 @@ from mosformer.evaluation.cases import CASES
 from mosformer.evaluation.long_form import METRICS_TABLE, VIDEO_METRICS_TABLE
 from mosformer.formats.parquet import read_table
 from mosformer.plan.start import plan_workflow
+from mosformer.predict import VIDEO_PREDICTION
 from mosformer.report.pilot import PILOT_RECORD
-from mosformer.use.outputs import VIDEO_PREDICTION
 from tests.golden.support import EXPECTED, probabilities, released, run_folder
 from tests.jobs import plan_here, run_pending_jobs
 from tests.workflow.support import jobs, snakemake

@@ -12,7 +12,8 @@ import pytest
 
 import mosformer
 from mosformer.methods.models import save
-from mosformer.use.study import run
+from mosformer.study import run
+from mosformer.study.operations import Operation
 from tests.study.support import COLOURS, GREY, NAMES, correct, durations, film, sheet
 
 
@@ -27,8 +28,8 @@ def cohort(predict):
 @pytest.fixture
 def recognised(monkeypatch):
     """The operations that have gone through the model."""
-    titles, usual = [], run.predict_seconds
-    monkeypatch.setattr(run, "predict_seconds", lambda *each, **named: titles.append(each[-1]) or usual(*each, **named))
+    titles, usual = [], Operation.read
+    monkeypatch.setattr(Operation, "read", lambda self, model: titles.append(self.title) or usual(self, model))
     return titles
 
 
@@ -71,7 +72,7 @@ def test_the_doubtful_and_the_disordered_are_flagged_and_come_first(predict):
 
 def test_a_stopped_run_goes_on_but_not_with_another_recording_or_model(cohort, predict, recognised, model_file, cli):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(run, "outcome_of", Mock(side_effect=KeyboardInterrupt))
+        patch.setattr(run, "prediction_flags", Mock(side_effect=KeyboardInterrupt))
         assert predict(*cohort, "-o", "study.xlsx")[0] == 130
     predict(*cohort, "-o", "study.xlsx")
     predict(*cohort, "-o", "study.xlsx", "-o", "out.parquet")

@@ -7,8 +7,8 @@ import pytest
 
 from mosformer.datasets.source_files import SourceFile, recording_id
 from mosformer.errors import InputError
-from mosformer.use.inputs import Operation, find_operations
-from mosformer.use.study.ids import assign_ids
+from mosformer.study.ids import assign_ids
+from mosformer.study.operations import Operation, find_operations
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 
 from mosformer.datasets.recordings import recording_at
 from mosformer.errors import InputError, noting
-from mosformer.use.study.series import require_one_series
+from mosformer.study.operations import require_one_series
 from tests.study.support import film, sheet
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from mosformer.use.outputs import WRITERS, Prediction
+from mosformer.predict import WRITERS, Prediction
 
 
 def test_a_phases_name_stays_text_in_a_spreadsheet(tmp_path):

@@ -19,11 +19,12 @@ from mosformer.datasets.source_files import SourceFile, recording_id
 from mosformer.errors import InputError, list_some
 from mosformer.formats.files import atomic, decode_text, require_suffix
 from mosformer.report.plain_text import inert
-from mosformer.use.inputs import Operation
+from mosformer.study.operations import Operation
 
 log = logging.getLogger(__name__)
 
 Row = dict[str, str]
+Match = Callable[[Operation, Row], bool]
 _NEEDED = ("study_id", "name")
 _DIGEST_MARK = "#"  # so that no spreadsheet takes a digest for a number
 _LIKE_A_SLIP = 0.7  # the share of their letters that two names have in common
@@ -38,6 +39,7 @@ def with_study_ids(operations: Sequence[Operation], key: Path) -> list[Operation
             ids[each.name] = f"{id} (copy {copies[id]})"
     for each in operations:
         each.name = each.title = ids[each.name]
+        each.is_anonymous = True
     return sorted(operations, key=lambda each: each.name)
 
 
@@ -65,14 +67,17 @@ def assign_ids(operations: Sequence[Operation], key: Path) -> dict[str, str]:
 
 
 def _find_rows(operations: Sequence[Operation], rows: Sequence[Row], key: Path) -> dict[str, Row]:
-    """Content decides, since recorders use their names again. A name counts where there is no content to compare."""
-    by_content: list[Callable[[Operation, Row], bool]] = [
+    """Find each operation's row, by the surest match that it has.
+
+    Content decides, since recorders use their names again. A name counts where there is no content to compare.
+    """
+    by_content: list[Match] = [
         lambda operation, row: _has_content(operation, row) and _is_named(operation, row),
         _has_content,
         lambda operation, row: _is_named(operation, row) and _shares_a_part(operation, row),
         lambda operation, row: not operation.id and _is_named(operation, row, str) and _is_in_folder(operation, row),
     ]
-    by_name = [partial(_awaits, spelling=spelling) for spelling in (str, _as_it_looks, _as_it_is_typed)]
+    by_name: list[Match] = [partial(_awaits, spelling=spelling) for spelling in (str, _as_it_looks, _as_it_is_typed)]
     found: dict[str, Row] = {}
     for matches in (*by_content, *by_name):
         taken = {row["study_id"] for row in found.values()}

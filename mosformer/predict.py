@@ -1,9 +1,10 @@
-"""The forms in which one video's prediction is written."""
+"""Recognising the phases of one recording, and the formats in which they are written."""
 
 import csv
 import html
+from array import array
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,14 +12,25 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from mosformer.config.description import ModelDescription
+from mosformer.datasets.features.reading import FEATURE_SUFFIXES, read_features
+from mosformer.datasets.recordings import recording_at
+from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.video.decoding import ROUNDING_SLACK_SECONDS
+from mosformer.datasets.video.extraction import read_frames, read_live_frames
+from mosformer.errors import InputError
 from mosformer.formats.files import FIGURE_SUFFIXES, Format, atomic, write_text
 from mosformer.formats.parquet import write_table
 from mosformer.formats.phases import Phases, find_segments
 from mosformer.formats.predictions import output_details
+from mosformer.formats.stores import Features
+from mosformer.inference.model import Model
+from mosformer.inference.videos import Second
 from mosformer.report.plain_text import inert
 
+STANDARD_INPUT = Path("-")
 VIDEO_PREDICTION = Format("video prediction", 1)
+_BATCH_SIZES = {"cuda": 24, "cpu": 4}
 
 
 class Part(NamedTuple):
@@ -27,10 +39,12 @@ class Part(NamedTuple):
 
 
 class Prediction(NamedTuple):
+    """The phase of each second of one recording."""
+
     video: str
     names: Sequence[str]
-    phases: Phases
-    confidences: NDArray[np.float32]
+    phases: Phases = np.empty(0, np.int64)
+    confidences: NDArray[np.float32] = np.empty(0, np.float32)
     caveat: str = ""  # what its input was, if not video
     is_offline: bool = False
     parts: Sequence[Part] = ()  # if it was joined from some
@@ -51,7 +65,7 @@ class Prediction(NamedTuple):
         return output_details(self.caveat, self.is_offline) | dict.fromkeys(self.marks, True)
 
     def place(self, second: int) -> dict[str, Any]:
-        """The part that a second falls in, and the time within that part."""
+        """Give the part that a second falls in, and the time within that part."""
         if not self.parts:
             return {}
         part = self.parts[bisect_right(self.parts, second + ROUNDING_SLACK_SECONDS, key=lambda part: part.start) - 1]
@@ -68,6 +82,42 @@ class Prediction(NamedTuple):
                 "confidence": confidence,
                 **self.place(start),
             }
+
+
+def read_seconds(path: Path, model: ModelDescription) -> Iterable[Second]:
+    """Read frames or features as they were prepared in training, before any encoder."""
+    if model.features:
+        return _read_features(path, model.first_stage)
+    if path == STANDARD_INPUT:
+        return read_live_frames(model.frames)
+    return read_frames(recording_at(path, join=False), model.frames)
+
+
+def _read_features(path: Path, model: ModelDescription) -> Features:
+    assert model.features
+    if path.suffix.lower() not in FEATURE_SUFFIXES:
+        kinds = ", ".join(FEATURE_SUFFIXES)
+        raise InputError(f"{path}: this model takes {model.features.shown_as}, not video: a file such as {kinds}")
+    features, layout = read_features(SourceFile(path), model.features)
+    if layout.channels != model.channels:
+        hint = "; time and channels may be the other way round" if layout.seconds == model.channels else ""
+        raise InputError(f"{path}: has {layout.channels} channels, but the model takes {model.channels}{hint}")
+    return features
+
+
+def predict_seconds(
+    model: Model, seconds: Iterable[Second], compile: bool = True
+) -> tuple[Phases, NDArray[np.float32]]:
+    """Give each second's phase and confidence. The frames pass through in batches, and are not kept."""
+    batch_size = _BATCH_SIZES.get(model.device.type, 1)
+    if compile and model.device.type == "cuda":
+        model.compile_for_inference(batch_size)
+    phases, confidences = array("h"), array("f")
+    for beliefs in model.stream().follow(model.observed(seconds, batch_size), batch_size):
+        confidence, phase = beliefs.max(dim=1)
+        phases.extend(phase.tolist())
+        confidences.extend(confidence.tolist())
+    return np.array(phases, np.int64), np.array(confidences, np.float32)
 
 
 def _write_csv(prediction: Prediction, path: Path) -> None:

@@ -1,9 +1,12 @@
-"""One file of an operation's video, on the clock on which its seconds were counted: copied as it is, or encoded."""
+"""Copies of an operation's video on the clock of its phases: one with chapters, and a small one for browsers."""
 
 import errno
+import logging
 import math
 import os
+import re
 import subprocess
+import tempfile
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -19,6 +22,10 @@ from mosformer.datasets.video.playback import list_packets, open_video
 from mosformer.datasets.video.program import VideoFile, ffmpeg_command, first_error
 from mosformer.errors import InputError
 from mosformer.formats.files import atomic
+from mosformer.predict import Prediction, write_subtitles
+from mosformer.study.operations import Operation
+
+log = logging.getLogger(__name__)
 
 COPIES_VERSION = 2  # raising it has every copy made again
 _SMALL_HEIGHT, _SMALL_FPS = 360, 10
@@ -31,9 +38,59 @@ _UNNOTICED_SECONDS = 0.1  # by which the first picture may miss time 0
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _UNFINISHED = "Error writing trailer"  # after which ffmpeg before version 6 exits with status 0
 _SOUND = "sample_rates=48000:channel_layouts=stereo"
+CHAPTERS_MARK = "Chapters by mosformer"
+_USUAL_FPS = 25
+_ENCODING = ("-c:v", "libx264", "-preset", "veryfast", "-crf", "18", "-c:a", "aac")
 
 
-def write_video(arguments: Sequence[str], target: Path, origin: object, piped: Iterable[bytes] = ()) -> None:
+def write_chapters(operation: Operation, prediction: Prediction, path: Path) -> None:
+    """Write the video with its phases as chapters and subtitles.
+
+    With study ids only the pictures are taken, and encoded anew.
+    Names are spoken in theatre, and recorders write them into the metadata and into the video stream itself.
+    """
+    if operation.recording.images:
+        raise InputError(f"{operation.recording}: is a folder of images, so there is no video to add chapters to")
+    parts = operation.timed_parts
+    with_sound = not operation.is_anonymous and any("audio" in part.playback.header.kinds for part in parts)
+    # Parts are copied beside the output, where there is room. With study ids none is, and such folders are deleted.
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=None if operation.is_anonymous else path.parent) as folder:
+        subtitles, chapters = Path(folder, "phases.vtt"), Path(folder, "chapters.txt")
+        write_subtitles(prediction, subtitles)
+        chapters.write_text(_as_metadata(prediction), "utf-8")
+
+        def write(inputs: list[str], streams: list[str]) -> None:
+            first = inputs.count("-i")
+            added = ["-i", f"file:{subtitles}", "-i", f"file:{chapters}"]
+            mapping = (
+                f"-map {first} -c:s ass -disposition:s default -map_chapters {first + 1} -map_metadata {first + 1}"
+            )
+            bare = ["-map_metadata:s", "-1"] if operation.is_anonymous else []
+            _write_video([*inputs, *added, *streams, *mapping.split(), *bare], path, operation.recording)
+
+        if not operation.is_anonymous:
+            try:
+                return write(*_copied_together(parts, Path(folder), with_sound))
+            except InputError as cause:
+                log.warning("%s: cannot be copied, and is encoded again, which is slow: %s", operation.recording, cause)
+        fps = max(part.playback.stream.fps for part in parts) or _USUAL_FPS
+        inputs, streams = _encoded_together(parts, fps, math.inf, with_sound)
+        return write(inputs, [*streams, *_ENCODING])
+
+
+def _as_metadata(prediction: Prediction) -> str:
+    def escaped(text: str) -> str:
+        # ffmpeg takes a line that ends in a backslash to go on, even if that backslash is escaped.
+        return re.sub(r"([=;#\\])", r"\\\1", re.sub(r"\\$", r"\\ ", " ".join(text.split())))
+
+    lines = [";FFMETADATA1", f"title={escaped(prediction.title)}", f"comment={CHAPTERS_MARK}"]
+    for each in prediction.segments():
+        lines += ["[CHAPTER]", "TIMEBASE=1/1", f"START={each['start']}", f"END={each['end']}"]
+        lines.append(f"title={escaped(each['phase_name'])}")
+    return "\n".join(lines) + "\n"
+
+
+def _write_video(arguments: Sequence[str], target: Path, origin: object, piped: Iterable[bytes] = ()) -> None:
     """Run ffmpeg to write a video. Its messages are not kept in a file, since the disk may be full."""
     with atomic(target) as partial, ThreadPoolExecutor(1) as reader:
         command = ffmpeg_command(*arguments, "-y", f"file:{partial}")
@@ -62,10 +119,10 @@ def plays_in_browsers(video: SourceFile) -> bool:
 
 
 def write_small_copy(parts: Sequence[TimedPart], target: Path) -> None:
-    """For a browser, without sound or metadata."""
+    """Write a copy for browsers, without sound or metadata."""
     fps = min(math.ceil(parts[0].playback.stream.fps) or _SMALL_FPS, _SMALL_FPS)
-    inputs, streams = encoded_together(parts, fps, _SMALL_HEIGHT, with_sound=False)
-    write_video([*inputs, *streams, *_SMALL.split()], target, parts[0].file)
+    inputs, streams = _encoded_together(parts, fps, _SMALL_HEIGHT, with_sound=False)
+    _write_video([*inputs, *streams, *_SMALL.split()], target, parts[0].file)
 
 
 def write_small_copy_of_images(folder: SourceFile, target: Path) -> None:
@@ -73,13 +130,13 @@ def write_small_copy_of_images(folder: SourceFile, target: Path) -> None:
     size = _fitted(width, height, _SMALL_HEIGHT)
     pictures = (cv2.resize(image, size, interpolation=cv2.INTER_AREA).tobytes() for image in decode_images(folder))
     source = "-f rawvideo -pix_fmt rgb24 -r 1 -s {}x{} -i pipe:".format(*size)
-    write_video([*source.split(), *_SMALL.split()], target, folder, pictures)
+    _write_video([*source.split(), *_SMALL.split()], target, folder, pictures)
 
 
-def encoded_together(
+def _encoded_together(
     parts: Sequence[TimedPart], fps: float, most_height: float, with_sound: bool
 ) -> tuple[list[str], list[str]]:
-    """The options for ffmpeg's inputs, and for its streams. All parts are fitted into the first one's shape."""
+    """Give ffmpeg's options for the inputs and the streams that encode all parts in the first one's shape."""
     first = parts[0].playback
     is_on_its_side = any("transpose" in turn for turn in first.stream.turns)
     sides = first.stream.width, first.stream.height
@@ -112,8 +169,8 @@ def _fitted(width: int, height: int, most_height: float) -> tuple[int, int]:
     return 2 * math.ceil(scale * width / 2), 2 * math.ceil(scale * height / 2)
 
 
-def copied_together(parts: Sequence[TimedPart], scratch: Path, with_sound: bool) -> tuple[list[str], list[str]]:
-    """The same without encoding. InputError says why that cannot be done."""
+def _copied_together(parts: Sequence[TimedPart], scratch: Path, with_sound: bool) -> tuple[list[str], list[str]]:
+    """Give the options that join the parts without encoding them. An InputError says why that cannot be done."""
     parts = as_streams(parts)
     if any(part.playback.stream.turns for part in parts):
         raise InputError("it is stored on its side, which Matroska cannot be relied on to say")
@@ -123,7 +180,7 @@ def copied_together(parts: Sequence[TimedPart], scratch: Path, with_sound: bool)
     listing, forms = "", set()
     for index, part in enumerate(parts):  # in one container first, whose clock and headers can then be compared
         streams = ["-map", part.playback.stream.specifier, *sound, "-c", "copy"]
-        write_video([*_as_input(part), *streams], copy := scratch / f"{index}.mkv", part.file)
+        _write_video([*_as_input(part), *streams], copy := scratch / f"{index}.mkv", part.file)
         forms.add(_form(copy))
         if len(forms) > 1:
             raise InputError(f"part {index + 1} differs from the first in its size, its coding or its sound")
@@ -137,6 +194,6 @@ def _as_input(part: TimedPart) -> list[str]:
 
 
 def _form(video: Path) -> tuple[bytes, ...]:
-    """Each stream's codec, size or sample rate, and a checksum of its decoder's settings."""
+    """Give each stream's codec, size or sample rate, and a checksum of its decoder's settings."""
     lines = VideoFile(str(video)).run("", "-map 0 -c copy -frames:v 1 -f framecrc -").output.splitlines()
     return tuple(line for line in lines if line.startswith(b"#"))

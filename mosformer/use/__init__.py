@@ -1,1 +1,0 @@
-"""Using a trained model outside the benchmark: on any video, or live."""
