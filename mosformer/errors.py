@@ -1,7 +1,9 @@
 """The one error that users are meant to see, and help in wording it."""
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 
 BAD_INPUT_STATUS = 2
@@ -52,3 +54,18 @@ def suggest(word: str, known: Iterable[str]) -> str:
 def list_some(items: Sequence[object], most: int = 10) -> str:
     shown = ", ".join(map(str, items[:most]))
     return shown if len(items) <= most else f"{shown} and {len(items) - most} more"
+
+
+@dataclass(eq=False)  # a handler must be hashable
+class Findings(logging.Handler):
+    """What `mosformer check` has found, with the warnings that were logged meanwhile."""
+
+    facts: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        super().__init__(logging.WARNING)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.warnings.append(record.getMessage())

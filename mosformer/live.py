@@ -19,9 +19,8 @@ from mosformer.formats.stores import Features, Pixels
 from mosformer.formats.tensors import checksum, for_saving, read_checked, write_safetensors
 from mosformer.inference.model import Model
 from mosformer.layers.device import named_device, upload
-from mosformer.methods.models import load
+from mosformer.methods.models import Modules, load
 from mosformer.methods.stages import is_offline
-from mosformer.methods.trust import Modules
 
 LIVE_STATE = Format("recogniser state", 1)
 

@@ -1,5 +1,6 @@
 """The files that jobs wait for."""
 
+from functools import cache
 from pathlib import Path
 
 from snakemake.io import IOFile
@@ -103,13 +104,20 @@ def scored_files(panels):
     return list(dict.fromkeys([*(row.predictions(run) for row, run in runs), *models, *labels]))
 
 
+@cache
+def require_final_models_once():
+    if workflow.is_main_process:
+        with exit_on_bad_input():
+            require_final_models(plan)
+
+
 def final_models(_wildcards):
-    if not plan.finals:
-        raise InputError("`final` is planned only if the command line names it")
+    require_final_models_once()
     return [RESULTS / f"final/{dataset}.safetensors" for dataset in plan.finals]
 
 
 def final_inputs(wildcards):
+    require_final_models_once()
     final = plan.finals[wildcards.final]
     models = [run.folder.model for run in final.runs]
     return [*models, *label_tables(final.runs[0].fold, *SPLITS), *scored_files([final.held_out])]

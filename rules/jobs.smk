@@ -14,7 +14,7 @@ from mosformer.plan.jobs import (
     ReportJob,
     TrainJob,
 )
-from mosformer.runs.provenance import report_code_digest
+from mosformer.runs.record import report_code_digest
 
 
 @cache

@@ -1,4 +1,9 @@
-"""The output of `mosformer run`: Snakemake's log events go to a monitor, and its own words only to its log file."""
+"""The output of `mosformer run`: Snakemake's log events go to a monitor, and its own words only to its log file.
+
+This handler is not a logger plugin. A plugin gets each event later, from a queue, when the job may already have
+deleted the log of its last try, and it would have to match the same messages. Since it relies on names and messages
+that are not public, pyproject.toml caps Snakemake's version, and tests/workflow/test_quiet_run.py looks for each one.
+"""
 
 import logging
 import os
@@ -10,10 +15,8 @@ from snakemake_interface_logger_plugins.common import LogEvent
 
 from mosformer.cli.run import QUIET_VARIABLE
 from mosformer.runs.folder import RunFolder
-from mosformer.watch.job import WatchedDownload, WatchedJob, WatchedTraining
-from mosformer.watch.monitor import Monitor
-from mosformer.watch.screens import say
-from mosformer.watch.wording import job_name
+from mosformer.watch.monitor import Monitor, say
+from mosformer.watch.progress import WatchedDownload, WatchedJob, WatchedTraining, job_name
 
 # Snakemake has no events for these messages.
 INTERRUPTED, TERMINATED = "Terminating processes on user request", "Will exit after finishing currently running jobs"

@@ -4,24 +4,33 @@ import os
 import re
 import shutil
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 from mosformer.errors import BAD_INPUT_STATUS, InputError, describe
 from mosformer.plan.pending import Pending
 from mosformer.plan.reports import table_names
-from mosformer.plan.start import handed_down_plan, plan_workflow
+from mosformer.plan.start import handed_down_plan, plan_workflow, require_final_models
 from mosformer.runs.project_lock import hold_project, note_use_of_a_cluster
 
 if workflow.is_main_process:
     hold_project(clear_leftovers=True)
 
-try:
+
+@contextmanager
+def exit_on_bad_input():
+    """Snakemake would bury the message in a traceback."""
+    try:
+        yield
+    except (InputError, OSError) as error:
+        print(f"mosformer: error: {describe(error)}", file=sys.stderr)
+        sys.exit(BAD_INPUT_STATUS)
+
+
+with exit_on_bad_input():
     # A cluster's jobs read this file again. They only carry out what the main process has planned.
-    plan = plan_workflow(config, sys.argv) if workflow.is_main_process else handed_down_plan()
+    plan = plan_workflow(config) if workflow.is_main_process else handed_down_plan()
     pending = Pending(plan)
-except (InputError, OSError) as error:
-    print(f"mosformer: error: {describe(error)}", file=sys.stderr)
-    sys.exit(BAD_INPUT_STATUS)
 
 settings = plan.settings
 RESULTS, REPORTS, LOGS = plan.results, plan.reports, plan.results / "logs"

@@ -11,8 +11,8 @@ import pytest
 import torch
 
 from mosformer.config.dataset import FrameSettings
+from mosformer.config.model import TrainingSettings
 from mosformer.config.section import merge
-from mosformer.config.training import TrainingSettings
 from mosformer.datasets.video.program import find_ffmpeg
 from mosformer.formats.stores import open_frames, store_path, write_store
 from mosformer.formats.timelines import Timeline

@@ -24,7 +24,7 @@ SETTINGS = {
 PROGRAM = f"""
 import json
 from mosformer.config.settings import load_settings
-from mosformer.config.training import TrainingSettings
+from mosformer.config.model import TrainingSettings
 from mosformer.plan.plan import Plan
 runs = {{run.name: run.id[-10:] for run in Plan(load_settings({SETTINGS})).runs.values()}}
 stored = TrainingSettings.parse({{}}, "file", stored=True).model_dump()
@@ -48,7 +48,7 @@ def later_release(folder, *edits):
 
 
 def test_a_changed_default_renames_exactly_the_runs_whose_value_changes(tmp_path, names):
-    later, stored = later_release(tmp_path, ("training.py", "epochs: Count = 30", "epochs: Count = 40"))
+    later, stored = later_release(tmp_path, ("model.py", "epochs: Count = 30", "epochs: Count = 40"))
     assert names["M"] == names["usual"] != names["longer"]
     assert later == {**names, "M": names["longer"]}
     assert stored["epochs"] == 30
@@ -58,7 +58,7 @@ def test_a_changed_default_renames_exactly_the_runs_whose_value_changes(tmp_path
 def test_a_new_setting_renames_nothing_while_it_gives_the_old_behaviour(tmp_path, names, default, is_renamed):
     later, stored = later_release(
         tmp_path,
-        ("training.py", "epochs: Count = 30", f"epochs: Count = 30\n    restarts: int = {default}"),
+        ("model.py", "epochs: Count = 30", f"epochs: Count = 30\n    restarts: int = {default}"),
         ("baseline.yaml", ".TrainingSettings:\n", ".TrainingSettings:\n  restarts: 0\n"),
     )
     assert [later[name] != names[name] for name in names] == [is_renamed] * len(names)

@@ -14,7 +14,7 @@ ORDER = (
     *("errors", "versions", "plugins", "formats.files", "config", "formats", "datasets", "runs", "layers", "inference"),
     *("training", "methods", "evaluation", "report", "plan", "watch", "live", "predict", "study", "bench", "cli"),
 )
-SHARED_BY_METHODS = {"catalogue", "models", "protocol", "stages", "start", "trust"}
+SHARED_BY_METHODS = {"catalogue", "models", "protocol", "stages", "start"}
 # A method may use what the rivals have in common, and the method that its paper builds on.
 BUILDS_ON = {"trans_svnet": "tecno", "skit": "lovit", "testra": "lovit"}
 ABOUT_MOSFORMER = ("mosformer/bench/", "mosformer/cli/explain.py", "workflow_scripts/counterfactuals.py")

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from mosformer.formats.files import Format
+from mosformer.formats.files import Format, hash_once
 from mosformer.formats.model_header import model_checksum
 from mosformer.formats.origins import read_origin, write_origin
 from mosformer.formats.stores import Features, Store, open_frames, store_path, write_store
@@ -17,7 +17,6 @@ from mosformer.layers.normalisation import normalisation_record, with_normalisat
 from mosformer.methods.models import frozen_encoder, load_run
 from mosformer.plan.jobs import EncodeJob
 from mosformer.runs.origins import features_origin
-from mosformer.runs.provenance import hash_once
 from workflow_scripts.gpu import take_gpu
 from workflow_scripts.job import run
 

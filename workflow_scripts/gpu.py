@@ -1,15 +1,16 @@
 """Gives a job's process a GPU of its own, and stops a job that would train on the CPU for weeks instead."""
 
-import fcntl
 import logging
 import os
 import socket
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 
 import torch
+from filelock import FileLock, Timeout
 
 from mosformer.errors import InputError
 from mosformer.layers.device import INSTALL_ADVICE, gpu_fault
@@ -18,6 +19,7 @@ from mosformer.plan.gpus import GpuTerms
 log = logging.getLogger("mosformer")
 
 _PLACES = Path(".snakemake/gpus")
+_HELD = ExitStack()
 _CPU_ADVICE = "To run on the CPU all the same, set `compute.allow_cpu: true`"
 
 
@@ -39,17 +41,14 @@ def _claim(cards: Sequence[str]) -> str:
 
 
 def _lock(file: Path) -> bool:
-    """Whether it was free. It is then held until this process ends, however it ends."""
-    file.parent.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(file, os.O_CREAT | os.O_WRONLY, 0o666)
+    """Tell whether it was free. It is then held until this process ends, however it ends."""
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(descriptor)
+        _HELD.enter_context(FileLock(file, blocking=False, fallback_to_soft=False))
+    except Timeout:
         return False
-    except OSError as error:
+    except (OSError, NotImplementedError) as error:
         raise InputError(
-            f"{file.parent}: cannot be locked ({error.strerror}), so jobs cannot share out the GPUs. "
+            f"{file.parent}: cannot be locked ({error}), so jobs cannot share out the GPUs. "
             "Work on another file system, or choose one card with CUDA_VISIBLE_DEVICES"
         ) from None
     return True

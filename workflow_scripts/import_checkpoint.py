@@ -6,8 +6,8 @@ from mosformer.layers.device import device_name
 from mosformer.methods.models import import_for_dataset, save
 from mosformer.methods.stages import basis_of
 from mosformer.plan.jobs import TrainJob
-from mosformer.runs.bookkeeping import close_record, hand_over, locked, open_record
 from mosformer.runs.folder import RunFolder
+from mosformer.runs.record import close_record, hand_over, locked, open_record
 from workflow_scripts.job import run
 
 

@@ -20,8 +20,8 @@ from mosformer.methods.models import save
 from mosformer.methods.stages import Training, basis_of
 from mosformer.methods.start import new_model, new_trainer, with_features_like
 from mosformer.plan.jobs import TrainJob
-from mosformer.runs.bookkeeping import close_record, hand_over, locked, open_record, take_over_current_edition
 from mosformer.runs.folder import RunFolder
+from mosformer.runs.record import close_record, hand_over, locked, open_record, take_over_current_edition
 from mosformer.training.loop import ResumeFolder, fit
 from mosformer.training.ranks import join_ranks
 from workflow_scripts.gpu import take_gpu

@@ -13,8 +13,7 @@ from torch import nn
 from torch.nn import functional
 
 from mosformer.config.description import ModelDescription
-from mosformer.config.model import WindowSettings
-from mosformer.config.training import TrainingSettings
+from mosformer.config.model import TrainingSettings, WindowSettings
 from mosformer.formats.stores import open_frames, write_store
 from mosformer.formats.timelines import Timeline
 from mosformer.inference.model import Model

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from importlib import import_module
+from pkgutil import resolve_name
 
 from mosformer.cli.parser import build_parser
 from mosformer.errors import BAD_INPUT_STATUS, InputError, describe
@@ -14,11 +14,11 @@ from mosformer.errors import BAD_INPUT_STATUS, InputError, describe
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if words[:1] == ["run"]:  # all that follows is Snakemake's
-        return import_module("mosformer.cli.run").main(words[1:])
+        return resolve_name("mosformer.cli.run:main")(words[1:])
     arguments = build_parser().parse_args(_protect_file_names(words))
     logging.basicConfig(format="mosformer: warning: %(message)s", level=logging.WARNING)
     try:
-        import_module(f"mosformer.cli.{arguments.command}").main(arguments)
+        resolve_name(f"mosformer.cli.{arguments.function}")(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

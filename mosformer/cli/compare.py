@@ -7,9 +7,9 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from mosformer.cli.configuration import find_dataset
 from mosformer.config.labels import PredictionFormat
 from mosformer.config.reports import BootstrapSettings, LatexSettings, Layout
+from mosformer.config.settings import find_dataset
 from mosformer.errors import InputError, suggest
 from mosformer.evaluation.folders import Truth
 from mosformer.evaluation.outside import OutsideResults, PredictionFolder

@@ -2,8 +2,8 @@
 
 from argparse import Namespace
 
-from mosformer.cli.configuration import find_dataset
 from mosformer.config.dataset import FrameSettings
+from mosformer.config.settings import find_dataset
 from mosformer.datasets.recordings import recording_at
 from mosformer.datasets.video.extraction import extract_frames
 

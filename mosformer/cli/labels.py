@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from mosformer.cli.configuration import find_dataset
+from mosformer.config.settings import find_dataset
 from mosformer.datasets.labels.reading import read_one_label_file
 from mosformer.formats.phases import UNLABELLED
 

@@ -8,15 +8,18 @@ def build_parser() -> ArgumentParser:
     parser = ArgumentParser(prog="mosformer", description="Online surgical phase recognition.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", dest="command", required=True)
 
-    def add_command(name: str, summary: str) -> ArgumentParser:
+    def add_command(name: str, summary: str, module: str = "") -> ArgumentParser:
+        """Add a command, whose function is its namesake in `module`, or else `main` in a module of its own name."""
         # An abbreviated flag would stop working as soon as another began the same way.
-        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        command.set_defaults(function=f"{module}:{name}" if module else f"{name}:main")
+        return command
 
-    add_command("init", "Write a commented config.yaml and the SLURM profile into this folder.")
+    add_command("init", "Write a commented config.yaml and the SLURM profile into this folder.", "project")
     add_command("run", "Run the workflow in this folder. Arguments go to Snakemake; --snakemake-output shows its own.")
 
-    check = add_command("check", "Check the settings, data, disk space and devices before anything is computed.")
-    status = add_command("status", "Say what is done, running, stale and left. It changes nothing.")
+    check = add_command("check", "Check the settings, data, disk space and devices before a run.", "project")
+    status = add_command("status", "Say what is done, running, stale and left. It changes nothing.", "project")
     for command in (check, status):
         _add_configuration(command)
         command.add_argument("--config", metavar="KEY=VALUE", nargs="+", default=[], help="overrides, as for Snakemake")

@@ -5,8 +5,8 @@ from argparse import Namespace
 from collections.abc import Mapping
 from pathlib import Path
 
-from mosformer.cli.configuration import find_dataset
 from mosformer.config.labels import PredictionFormat
+from mosformer.config.settings import find_dataset
 from mosformer.evaluation.folders import Truth, says_offline
 from mosformer.evaluation.scored import Scored
 from mosformer.formats.files import FIGURE_SUFFIXES, require_suffix

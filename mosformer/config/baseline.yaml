@@ -161,7 +161,7 @@ config.splits.UsedSplits:
   val: []
   test: []
 
-config.training.AugmentationSettings:
+config.model.AugmentationSettings:
   rand_augment: rand-m7-n4-mstd0.5-inc1
   min_crop_area: 0.7
   flip: 0.5
@@ -171,7 +171,7 @@ config.training.AugmentationSettings:
   history_flips: 0.0
   distraction: 0.0
 
-config.training.TrainingSettings:
+config.model.TrainingSettings:
   epochs: 30
   batch_size: 24
   sample_every: 1

@@ -5,9 +5,8 @@ from typing import Literal, Self
 from pydantic import Field, SerializeAsAny
 
 from mosformer.config.dataset import Eye, FeatureFormat, FrameSettings
-from mosformer.config.method import BaseNetworkSettings
+from mosformer.config.method import DEFAULT_METHOD, BaseNetworkSettings
 from mosformer.config.section import Count, Positive, Section
-from mosformer.config.variants import DEFAULT_METHOD
 
 Levels = tuple[float, float, float]  # red, green and blue, from 0 to 1
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)

@@ -1,10 +1,12 @@
 """Reading configuration files."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from mosformer.config.section import merge
 from mosformer.errors import InputError
 from mosformer.formats.files import decode_text, require_file
 
@@ -35,3 +37,17 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 def read_usual_file() -> dict[str, Any]:
     return read_yaml(USUAL_FILE) if USUAL_FILE.exists() else {}
+
+
+def read_overrides(file: Path | None, pairs: Sequence[str] = ()) -> dict[str, Any]:
+    """Read the user's configuration as the workflow does: `config.yaml`, then `--configfile`, then `--config`."""
+    overrides = merge(read_usual_file(), read_yaml(file) if file else {})
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise InputError(f"--config: {pair!r} should be KEY=VALUE")
+        try:
+            overrides = merge(overrides, {key: yaml.safe_load(value)})
+        except yaml.YAMLError:
+            raise InputError(f"--config: {value!r} is not valid YAML") from None
+    return overrides

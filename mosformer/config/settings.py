@@ -11,8 +11,9 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import Field, field_validator, model_validator
 
 from mosformer.config.dataset import Dataset, Name
-from mosformer.config.files import read_yaml
-from mosformer.config.model import ModelSettings, spell_out
+from mosformer.config.files import USUAL_FILE, read_overrides, read_yaml
+from mosformer.config.method import DEFAULT_METHOD, Variant
+from mosformer.config.model import ModelSettings, TrainingSettings, spell_out
 from mosformer.config.reports import (
     QUOTED_ROWS,
     BootstrapSettings,
@@ -24,8 +25,6 @@ from mosformer.config.reports import (
     Table3Settings,
 )
 from mosformer.config.section import Count, CountOrZero, Distinct, NonNegative, OneOrMore, Section, merge
-from mosformer.config.training import TrainingSettings
-from mosformer.config.variants import DEFAULT_METHOD, Variant
 from mosformer.errors import InputError, suggest
 
 log = logging.getLogger(__name__)
@@ -323,6 +322,11 @@ def load_dataset(name: str, overrides: Any = None, origin: object = "configurati
     if name not in datasets:
         raise InputError(f"unknown dataset {name!r}; {suggest(name, [*datasets, *map(str, overrides)])}")
     return Dataset.parse(datasets[name], f"{origin}: datasets.{name}")
+
+
+def find_dataset(name: str, file: Path | None) -> Dataset:
+    """Look a dataset up in the user's configuration. Only `datasets` is read, so other faults are not in the way."""
+    return load_dataset(name, read_overrides(file).get("datasets") or {}, file or USUAL_FILE)
 
 
 @cache

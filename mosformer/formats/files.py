@@ -1,6 +1,5 @@
 """What all readers and writers of files share: atomic writes, locks, text decoding and format versions."""
 
-import fcntl
 import hashlib
 import json
 import logging
@@ -10,12 +9,14 @@ import shutil
 import socket
 import stat
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import charset_normalizer
+from filelock import FileLock, Timeout
 
 from mosformer.errors import InputError, NewerFormatError
 
@@ -62,16 +63,17 @@ def _give_usual_permissions(file: Path) -> None:
 @contextmanager
 def exclusively(lock: Path, work: str) -> Iterator[None]:
     """Keep a second process from `work`. The system frees the lock when its holder ends, however it ends."""
-    lock.parent.mkdir(parents=True, exist_ok=True)
-    with lock.open("a+") as file:
+    holder = lock.with_name(f"{lock.name}.holder")
+    with ExitStack() as held:
         try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"{lock.parent}: {lock.read_text()} is already {work}; wait for it, or end it") from None
-        except OSError as error:
-            log.warning("%s: cannot be locked (%s), so a second job would go unnoticed", lock, error.strerror)
-        file.truncate(0)
-        print(f"process {os.getpid()} on {socket.gethostname()}", end="", file=file, flush=True)
+            held.enter_context(FileLock(lock, blocking=False, fallback_to_soft=False))
+        except Timeout:
+            who = holder.read_text() if holder.exists() else "another process"
+            raise InputError(f"{lock.parent}: {who} is already {work}; wait for it, or end it") from None
+        except (OSError, NotImplementedError) as error:
+            log.warning("%s: cannot be locked (%s), so a second job would go unnoticed", lock, error)
+        write_text(holder, f"process {os.getpid()} on {socket.gethostname()}")
+        held.callback(holder.unlink, missing_ok=True)
         yield
 
 
@@ -145,3 +147,13 @@ class Format:
                 f"{path}: has {name} format {version}, but this release reads up to {self.version}; upgrade mosformer"
             )
         return details
+
+
+def hash_once(path: Path) -> str:
+    """Hash a file only once while it is unchanged, since many runs start from the same large one."""
+    return _hash(path.resolve(), path.stat().st_ctime_ns)
+
+
+@cache
+def _hash(path: Path, _unchanged_while: int) -> str:
+    return sha256_of(path)

@@ -3,7 +3,7 @@
 They stand beside the output, and not within, so that one from an earlier release can be given a record untouched.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -43,3 +43,26 @@ def contents(origin: Mapping[str, Any]) -> list[object]:
 def source_record(store: Path) -> Path:
     """What stands for a dataset's own store in the functions above. Its record must outlive the store's folder."""
     return store.parents[2] / "sources" / store.parent.name / store.stem
+
+
+class Ledger:
+    """The origin records as planning sees them. It holds back new ones, since planning itself writes nothing."""
+
+    def __init__(self) -> None:
+        self._unwritten: dict[Path, Origin] = {}
+
+    def recorded(self, output: Path, presume: Callable[[], Origin]) -> Origin:
+        """What `output` was made from. One from before there were records is trusted to be what `presume` gives."""
+        origin = self._unwritten.get(output) or read_origin(output)
+        if origin is None:
+            origin = {name: digest for name, digest in presume().items() if digest != REPLACED}
+            self.note(output, origin)
+        return origin
+
+    def note(self, output: Path, origin: Origin) -> None:
+        self._unwritten[output] = origin
+
+    def write(self) -> None:
+        """Before any job starts, so that later changes are noticed against what was trusted now."""
+        for output, origin in self._unwritten.items():
+            write_origin(output, origin)

@@ -1,19 +1,22 @@
-"""Building any method's model with all its stages, and our model file: one safetensors file that holds them."""
+"""Building any method's model with all its stages, and saving and opening the one file that holds them."""
 
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
 import torch
 
 from mosformer.config.description import ModelDescription
-from mosformer.config.method import EncoderSettings
-from mosformer.config.variants import DEFAULT_METHOD
+from mosformer.config.files import read_usual_file
+from mosformer.config.method import DEFAULT_METHOD, EncoderSettings
 from mosformer.datasets.hub import HUB_PREFIX
 from mosformer.errors import InputError, list_some, suggest
+from mosformer.formats.files import METADATA_KEY
 from mosformer.formats.model_card import ModelCard
-from mosformer.formats.model_header import MODEL_FILE, is_safetensors
+from mosformer.formats.model_header import MODEL_FILE, is_safetensors, read_metadata
+from mosformer.formats.origins import differences
 from mosformer.formats.tensors import OFFLINE, Weights, checksum, for_saving, read_model_file, write_safetensors
 from mosformer.inference.model import Model
 from mosformer.layers.checkpoints import require_fit
@@ -21,9 +24,10 @@ from mosformer.layers.encoder import Encoder
 from mosformer.layers.inputs import PixelInput
 from mosformer.methods.catalogue import find_method
 from mosformer.methods.stages import is_offline, own_code_of, parse_description
-from mosformer.methods.trust import Modules, require_same_code, trusted_description
+from mosformer.plugins import OWN_NAME, module_of
 
 File = str | os.PathLike[str]
+Modules = str | Iterable[str]
 
 
 def build_model(description: ModelDescription) -> Model:
@@ -105,11 +109,11 @@ def load(model: File, offline: bool = False, *, trust: Modules = (), accept_stal
     if not is_safetensors(path):
         raise InputError(f"{path}: is not a mosformer model file. For an official checkpoint, see `import_checkpoint`")
     weights, values = read_model_file(path, offline)
-    description = trusted_description(values, path, trust)
+    description = _trusted_description(values, path, trust)
     if offline and not is_offline(description):
         raise InputError(f"{path}: has no offline form. The target `final` writes a file with one, if E is on")
     if not accept_stale:
-        require_same_code(description, path)
+        _require_same_code(description, path)
     return model_with_weights(description, weights, path)
 
 
@@ -162,3 +166,49 @@ def import_surgformer(file: File, heads: int | None = None) -> Model:
     Its form and sizes are read from its tensors. Only `heads` is not in them; it defaults to width / 64.
     """
     return import_checkpoint(file, DEFAULT_METHOD, heads=heads)
+
+
+def _trusted_description(values: Any, file: Path, trust: Modules) -> ModelDescription:
+    """Parse a model file's description. Importing a module runs it, so each one that it names must be trusted first."""
+    trusted = [trust] if isinstance(trust, str) else list(trust)
+    stage = values
+    while isinstance(stage, Mapping):
+        _require_trust(str(stage.get("method")), file, trusted)
+        stage = stage.get("earlier")
+    stage = description = parse_description(values, file, stored=True)
+    while stage:
+        for name in find_method(stage.method).own_code(stage.settings):
+            _require_trust(name, file, trusted)
+        stage = stage.earlier
+    return description
+
+
+def _require_trust(name: str, file: Path, trusted: list[str]) -> None:
+    module = module_of(name)
+    if ":" not in name or any(f"{module}.".startswith(f"{module_of(each)}.") for each in trusted):
+        return
+    configuration = read_usual_file()
+    if module not in _named_modules([configuration.get("model"), configuration.get("variants")]):
+        raise InputError(
+            f"{file}: opening it would import the module {module}, and so run its code. If you know that module, "
+            f"add `--trust {module}`, or `trust={module!r}` in Python"
+        )
+
+
+def _named_modules(settings: Any) -> Iterator[str]:
+    if isinstance(settings, Mapping | list):
+        for inner in settings.values() if isinstance(settings, Mapping) else settings:
+            yield from _named_modules(inner)
+    elif isinstance(settings, str) and re.fullmatch(OWN_NAME, settings):
+        yield module_of(settings)
+
+
+def _require_same_code(description: ModelDescription, file: Path) -> None:
+    """Refuse weights that were trained with other code of the user's than is installed now."""
+    details = MODEL_FILE.check(read_metadata(file).get(METADATA_KEY), file)
+    recorded = details.get("provenance", details).get("code", {})  # a final model has no run's record
+    if changed := differences(recorded, own_code_of(description)):
+        raise InputError(
+            f"{file}: is stale, as {list_some(changed)} changed since it was trained. Train it again or, if the change "
+            "leaves its answers as they were, add `--accept-stale`, or `accept_stale=True` in Python"
+        )

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from mosformer.config.dataset import Dataset
 from mosformer.config.description import IMAGENET_MEAN, IMAGENET_STD, ModelDescription
-from mosformer.config.method import BaseNetworkSettings, NetworkSettings, StageSettings, spell_out_encoder
+from mosformer.config.method import BaseNetworkSettings, NetworkSettings, StageSettings, Variant, spell_out_encoder
 from mosformer.config.section import merge
 from mosformer.config.settings import Settings
-from mosformer.config.variants import Variant
 from mosformer.errors import InputError
 
 if TYPE_CHECKING:

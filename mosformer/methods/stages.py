@@ -8,18 +8,17 @@ from pydantic import BeforeValidator, SerializeAsAny, ValidationInfo, field_vali
 
 from mosformer.config.dataset import Dataset
 from mosformer.config.description import ModelDescription
-from mosformer.config.method import StageSettings
+from mosformer.config.method import DEFAULT_METHOD, StageSettings
 from mosformer.config.section import Section, merge
 from mosformer.config.settings import Settings
 from mosformer.config.splits import Part
-from mosformer.config.variants import DEFAULT_METHOD
 from mosformer.errors import InputError
+from mosformer.formats.files import hash_once
 from mosformer.formats.model_header import model_checksum
 from mosformer.methods.catalogue import METHODS, find_method
 from mosformer.methods.protocol import Stage
 from mosformer.plugins import own_code_digests
 from mosformer.runs.folder import EARLIER_STAGE, ENCODER_WEIGHTS, Basis, cross_fitted_copy
-from mosformer.runs.provenance import hash_once
 from mosformer.versions import FEATURES_VERSION, FRAMES_VERSION
 
 

@@ -16,20 +16,18 @@ from mosformer.datasets.features.reading import FeatureLayout
 from mosformer.datasets.labels.reading import read_labels
 from mosformer.datasets.splits import read_splits
 from mosformer.datasets.steps import gather_steps
-from mosformer.errors import list_some, noting
+from mosformer.errors import Findings, list_some, noting
 from mosformer.formats.phases import Phases
 from mosformer.layers.device import INSTALL_ADVICE, device_name, gpu_fault
 from mosformer.plan.check_inputs import check_features, check_videos
 from mosformer.plan.check_runs import check_runs
 from mosformer.plan.data import PlannedData
 from mosformer.plan.downloads import download_notice, missing_downloads
-from mosformer.plan.findings import Findings
-from mosformer.plan.gpu_hours import describe_gpu_hours
 from mosformer.plan.gpus import visible_cards
 from mosformer.plan.plan import Plan
 
 
-def check(plan: Plan) -> Findings:
+def check_plan(plan: Plan) -> Findings:
     findings, log = Findings(), logging.getLogger("mosformer")
     log.handlers, log.propagate = [findings], False
     try:
@@ -58,8 +56,6 @@ def check(plan: Plan) -> Findings:
         _check_downloads(plan, findings)
         _check_transfers(plan, layouts, findings)
         needs[plan.results] += check_runs(plan, layouts, seconds, findings)
-        if gpu_hours := describe_gpu_hours(plan):
-            findings.facts.append(gpu_hours)
         _check_disks(needs, findings)
         _check_devices(plan, findings)
     finally:

@@ -16,11 +16,10 @@ from mosformer.datasets.video.extraction import require_no_thumbnails
 from mosformer.datasets.video.frames import LOOKS, advice_on_eye
 from mosformer.datasets.video.parts import describe_order, time_parts
 from mosformer.datasets.video.playback import Colouring, measure_seconds, open_video
-from mosformer.errors import InputError, describe, list_some, noting
+from mosformer.errors import Findings, InputError, describe, list_some, noting
 from mosformer.formats.phases import Phases
 from mosformer.formats.stores import open_frames
 from mosformer.plan.data import PlannedData, has_earlier_decoding
-from mosformer.plan.findings import Findings
 
 _USUAL_SECONDS = 3300  # of the three datasets' videos, for those whose length is not known yet
 _LENGTH_SLACK_SECONDS = 2

@@ -4,14 +4,13 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from mosformer.datasets.features.reading import FeatureLayout
-from mosformer.errors import noting
+from mosformer.errors import Findings, noting
 from mosformer.inference.model import Model
 from mosformer.methods.models import import_for_dataset
 from mosformer.methods.stages import StartingWeights
 from mosformer.methods.start import new_model, with_features_like
 from mosformer.plan.data import PlannedData
 from mosformer.plan.features import PlannedFeatures
-from mosformer.plan.findings import Findings
 from mosformer.plan.plan import Plan
 from mosformer.plan.runs import PlannedRun
 from mosformer.runs.folder import STALE_ADVICE, describe_stale

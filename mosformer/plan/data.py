@@ -13,9 +13,8 @@ from mosformer.datasets.features.columns import holds_labels
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.sources import Location, Source, input_origin
 from mosformer.errors import InputError, NewerFormatError, suggest
-from mosformer.formats.origins import REPLACED, Origin, differences, read_origin, source_record
+from mosformer.formats.origins import REPLACED, Ledger, Origin, differences, read_origin, source_record
 from mosformer.formats.stores import Store, open_frames, store_path
-from mosformer.plan.ledger import Ledger
 from mosformer.versions import DECODING_VERSION, RELEASED_FRAMES_CODE, SYNTHESIS_VERSION, in_folder_name
 
 

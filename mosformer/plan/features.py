@@ -7,13 +7,13 @@ from typing import Self
 
 from mosformer.config.description import ModelDescription
 from mosformer.config.section import fingerprint
+from mosformer.formats.files import hash_once
 from mosformer.formats.origins import REPLACED, Origin
 from mosformer.formats.stores import store_path
 from mosformer.plan.data import PlannedData, open_planned_store
 from mosformer.plan.runs import PlannedRun
 from mosformer.runs.folder import ENCODER_WEIGHTS
 from mosformer.runs.origins import features_origin
-from mosformer.runs.provenance import hash_once
 from mosformer.versions import FEATURES_VERSION, in_folder_name
 
 

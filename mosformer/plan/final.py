@@ -1,7 +1,6 @@
 """The model to use: one variant, trained on all of a dataset's labelled videos."""
 
-from collections.abc import Iterable, Sequence
-from pathlib import PurePath
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from mosformer.config.settings import Settings
@@ -37,11 +36,6 @@ class PlannedFinal(NamedTuple):
                 else:
                     licences["Weights from a file"] = "not known; ask whoever made them"
         return licences
-
-
-def asks_for_final(command_line: Iterable[str]) -> bool:
-    """Only then is it planned, so that a stale one stops nothing else. Snakemake tells a Snakefile no targets."""
-    return any(word == "final" or PurePath(word).match("results/*/final/*") for word in command_line)
 
 
 def choose_final(settings: Settings, rows: Sequence[Row]) -> str | None:

@@ -16,17 +16,16 @@ from mosformer.formats.label_tables import as_read_path
 from mosformer.formats.stores import Stores
 from mosformer.methods.stages import Description, StartingWeights, Training, basis_of
 from mosformer.runs.comparison import Comparison, Panel
-from mosformer.runs.provenance import report_code_digest
+from mosformer.runs.record import report_code_digest
 from mosformer.runs.transfers import Transfer
 
 if TYPE_CHECKING:  # a job needs these types, and none of the planning
     from mosformer.plan.final import PlannedFinal
-    from mosformer.plan.folds import PlannedFold
+    from mosformer.plan.folds import PlannedFold, PlannedSteps
     from mosformer.plan.pending import PartOf, PredictionsOf, StoreOf
     from mosformer.plan.plan import Plan
     from mosformer.plan.reports import PlannedCases
     from mosformer.plan.runs import PlannedRun
-    from mosformer.plan.steps import PlannedSteps
 
 
 class SynthesisJob(Section):
@@ -147,11 +146,11 @@ class PilotJob(Section):
     @classmethod
     def of(cls, run: "PlannedRun", plan: "Plan") -> Self:
         basis = basis_of(run.training.model, {})
-        is_last = all(other.earlier is not run or other.is_on_top for other in plan.runs.values())
+        is_last = all(other.earlier is not run or other.is_on_top for other in plan.table_runs)
         train = TrainJob.of(run, plan).model_copy(update={"accept_stale": False})
         versions = {**basis.versions, **basis.code}
         passes: Counter[Split] = Counter()
-        for above in (other for other in plan.runs.values() if other.is_on_top and other.earlier is run):
+        for above in (other for other in plan.table_runs if other.is_on_top and other.earlier is run):
             passes.update(("val", "test", "train" if above.cross_fitted else "val"))
         on_noise = plan.reads_trained_features(run)
         return cls(train=train, is_last_stage=is_last, on_noise=on_noise, passes_for_others=passes, versions=versions)

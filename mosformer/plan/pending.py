@@ -16,7 +16,7 @@ from mosformer.plan.data import PlannedData
 from mosformer.plan.features import PlannedFeatures
 from mosformer.plan.plan import OtherPredictions, Plan
 from mosformer.plan.reports import PlannedCases, plan_cases
-from mosformer.plan.transfers import Tested
+from mosformer.plan.rows import Tested
 from mosformer.runs.folder import RunFolder
 from mosformer.runs.origins import cases_origin, other_predictions_origin, predictions_origin
 

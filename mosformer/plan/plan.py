@@ -14,6 +14,7 @@ from mosformer.config.splits import Part
 from mosformer.datasets.hub import HUB_PREFIX, weights_path
 from mosformer.errors import InputError
 from mosformer.evaluation.folders import says_offline
+from mosformer.formats.origins import Ledger
 from mosformer.methods.catalogue import find_method
 from mosformer.methods.protocol import Stage
 from mosformer.methods.stages import Training, stages_on
@@ -21,12 +22,18 @@ from mosformer.plan.choice import Recipe, left_out_parts, recipes_on
 from mosformer.plan.data import PlannedData
 from mosformer.plan.features import PlannedFeatures
 from mosformer.plan.final import PlannedFinal, choose_final, offline_name, require_final
-from mosformer.plan.folds import PlannedFold
-from mosformer.plan.ledger import Ledger
-from mosformer.plan.panels import as_compared, describe_overrides, panel_of, title_with_caveat
+from mosformer.plan.folds import PlannedFold, PlannedSteps
+from mosformer.plan.rows import (
+    Tested,
+    as_compared,
+    describe_overrides,
+    pair_folds,
+    panel_of,
+    plan_transfer,
+    require_unseen,
+    title_with_caveat,
+)
 from mosformer.plan.runs import PlannedRun, path_safe, validation_split
-from mosformer.plan.steps import PlannedSteps
-from mosformer.plan.transfers import Tested, pair_folds, plan_transfer, require_unseen
 from mosformer.runs.comparison import Comparison, Row, Run
 from mosformer.runs.folder import RunFolder
 from mosformer.runs.transfers import Transfer
@@ -72,6 +79,7 @@ class Plan:
                 self._plan_rows(self._plan_data(name), recipes)
         if not self.data:
             raise InputError("there is nothing to run: every variant has been left out")
+        self.table_runs = list(self.runs.values())  # The others are planned for the final models alone.
         if with_final or (decided and decided.with_final):
             self.finals = {data.name: self._plan_final(data) for data in self._rows}
         if not decided:
@@ -331,3 +339,11 @@ class Plan:
             is_users_own=True,
             is_offline=is_offline,
         )
+
+
+def whole_plan(settings: Settings) -> Plan:
+    """Plan the final models too, unless the settings allow none. That matters only if they are asked for."""
+    try:
+        return Plan(settings, with_final=True)
+    except InputError:
+        return Plan(settings)

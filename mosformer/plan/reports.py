@@ -3,9 +3,9 @@
 import logging
 from typing import NamedTuple
 
+from mosformer.config.method import DEFAULT_METHOD
 from mosformer.config.reports import TABLE_NAMES, Table3Settings
 from mosformer.config.section import Section, fingerprint
-from mosformer.config.variants import DEFAULT_METHOD
 from mosformer.plan.plan import Plan
 from mosformer.plan.runs import PlannedRun
 from mosformer.runs.comparison import Comparison, Panel

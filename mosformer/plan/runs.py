@@ -13,8 +13,7 @@ from mosformer.formats.model_header import model_checksum
 from mosformer.formats.origins import REPLACED
 from mosformer.methods.catalogue import find_method
 from mosformer.methods.stages import StartingWeights, Training, basis_of
-from mosformer.plan.folds import PlannedFold
-from mosformer.plan.steps import PlannedSteps
+from mosformer.plan.folds import PlannedFold, PlannedSteps
 from mosformer.runs.folder import EARLIER_STAGE, ENCODER_WEIGHTS, Basis, RunFolder, cross_fitted_copy
 
 

@@ -10,8 +10,8 @@ from mosformer.config.files import read_usual_file
 from mosformer.config.section import merge
 from mosformer.config.settings import load_settings
 from mosformer.errors import InputError
-from mosformer.plan.final import asks_for_final
-from mosformer.plan.plan import Decisions, Plan
+from mosformer.plan.plan import Decisions, Plan, whole_plan
+from mosformer.plan.runs import PlannedRun
 from mosformer.runs.folder import STALE_ADVICE, describe_stale
 
 log = logging.getLogger(__name__)
@@ -19,18 +19,30 @@ log = logging.getLogger(__name__)
 _HANDED_DOWN = "MOSFORMER_OVERRIDES"
 
 
-def plan_workflow(config: Mapping[str, Any], command_line: Iterable[str] = ()) -> Plan:
+def plan_workflow(config: Mapping[str, Any]) -> Plan:
     """Plan, refuse stale runs, and hand all that down, whatever becomes of the files in the days that follow."""
     overrides = merge(read_usual_file(), _with_nulls(config))
-    plan = Plan(load_settings(overrides), with_final=asks_for_final(command_line))
+    plan = whole_plan(load_settings(overrides))
     for fold in plan.folds.values():
         fold.require_no_copies()
-    if plan.stale_runs and plan.settings.stale == "stop":
-        raise InputError(f"{describe_stale(plan.stale_runs)}. {STALE_ADVICE}")
-    if plan.stale_runs and plan.settings.stale == "accept":
-        log.warning("%s. They are used as they are, and marked in the tables.", describe_stale(plan.stale_runs))
+    _require_current(plan, plan.table_runs)
     os.environ[_HANDED_DOWN] = json.dumps({"overrides": overrides, "decisions": plan.decisions.changes()}, default=str)
     return plan
+
+
+def require_final_models(plan: Plan) -> None:
+    """Refuse what stands in the way of the final models alone. It must not stop the other targets."""
+    if not plan.finals:
+        Plan(plan.settings, with_final=True)  # which raises the reason
+    _require_current(plan, [run for run in plan.runs.values() if run not in plan.table_runs])
+
+
+def _require_current(plan: Plan, runs: Iterable[PlannedRun]) -> None:
+    stale = {run.folder: plan.stale_runs[run.folder] for run in runs if run.folder in plan.stale_runs}
+    if stale and plan.settings.stale == "stop":
+        raise InputError(f"{describe_stale(stale)}. {STALE_ADVICE}")
+    if stale and plan.settings.stale == "accept":
+        log.warning("%s. They are used as they are, and marked in the tables.", describe_stale(stale))
 
 
 def handed_down_plan() -> Plan:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mosformer.config.method import DEFAULT_METHOD
 from mosformer.config.section import fingerprint
-from mosformer.config.variants import DEFAULT_METHOD
 from mosformer.errors import list_some
 from mosformer.formats.files import Format
 from mosformer.formats.origins import differences, read_origin

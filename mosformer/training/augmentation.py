@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from mosformer.config.training import AugmentationSettings
+from mosformer.config.model import AugmentationSettings
 from mosformer.layers.device import upload
 from mosformer.layers.inputs import PixelInput
 from mosformer.training.rand_augment import apply_operations, draw_operations

@@ -1,21 +1,136 @@
-"""Follows the jobs of a run, and shows their progress, warnings and failures."""
+"""The monitor follows the jobs of a run, and shows their progress, the time left, warnings and failures."""
 
-from collections import defaultdict
+import os
+import sys
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from statistics import fmean, median
 from threading import Event, RLock, Thread
 from time import monotonic
+from typing import NamedTuple, Protocol
+
+from tqdm import tqdm
 
 from mosformer.errors import list_some
 from mosformer.formats.job_logs import STOPPED, cluster_fault, failure_to_start, read_log
-from mosformer.watch.forecast import Forecast, UnderWay
-from mosformer.watch.job import WatchedJob
-from mosformer.watch.screens import Snapshot, open_screen, say
-from mosformer.watch.wording import rough_duration
+from mosformer.watch.progress import WatchedJob, rough_duration
 
+# These can outlast all other jobs together, so those say nothing about them.
+_LONG_RULES = ("download", "train")
+_JOBS_ON_A_TERMINAL, _JOBS_IN_A_LINE = 6, 2
+_PARTS_OF_A_RUN, _PATIENCE_SECONDS = 5, 600
 _SECONDS_BETWEEN_LOOKS, _SECONDS_ON_A_CLUSTER = 0.5, 10
 _WARNINGS_A_RULE = 3
 _NO_REASON = "it gave no reason, so it may have been killed, such as for lack of memory"
+
+
+class UnderWay(NamedTuple):
+    rule: str
+    seconds: float
+    seconds_left: float | None  # if the job says so itself
+
+
+class Forecast:
+    def __init__(self, jobs_by_rule: Mapping[str, int]) -> None:
+        self.unfinished = Counter(jobs_by_rule)
+        self._took: dict[str, list[float]] = defaultdict(list)
+        self._most_at_once: Counter[str] = Counter()
+
+    def note_running(self, rules: Sequence[str]) -> None:
+        self._most_at_once |= Counter(rules)
+
+    def note_finished(self, rule: str, seconds: float) -> None:
+        self.unfinished[rule] -= 1
+        self._took[rule].append(seconds)
+
+    def time_left(self, running: Sequence[UnderWay]) -> str:
+        """Each rule's jobs are taken to last as long, and to run as many at once, as they have so far."""
+        any_job = median([seconds for took in self._took.values() for seconds in took] or [0])
+        total, is_lower_bound = 0.0, False
+        for rule, count in (+self.unfinished).items():
+            own = [job for job in running if job.rule == rule]
+            known = [
+                *self._took[rule],
+                *(job.seconds + job.seconds_left for job in own if job.seconds_left is not None),
+            ]
+            usual = fmean(known) if known else any_job
+            is_lower_bound |= not known and rule in _LONG_RULES
+            left = [max(usual - job.seconds, 0) if job.seconds_left is None else job.seconds_left for job in own]
+            at_once = self._most_at_once[rule] or max(len(running), 1)
+            total += max([(sum(left) + (count - len(own)) * usual) / at_once, *left])
+        if not total:
+            return "time left not known yet"
+        return f"{'at least' if is_lower_bound else 'about'} {rough_duration(total)} left"
+
+
+class Snapshot(NamedTuple):
+    done: int
+    total: int
+    seconds: float
+    time_left: str
+    running: Sequence[str]
+
+    @property
+    def summary(self) -> str:
+        return f"{self.done}/{self.total} jobs in {rough_duration(self.seconds)}, {self.time_left}"
+
+    def some_running(self, most: int) -> list[str]:
+        more = len(self.running) - most
+        return [*self.running[:most], f"and {more} more"] if more > 0 else list(self.running)
+
+
+class Screen(Protocol):
+    def show(self, snapshot: Snapshot) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def open_screen() -> Screen:
+    return Terminal() if sys.stderr.isatty() and os.getenv("TERM") != "dumb" else Lines()
+
+
+def say(text: str) -> None:
+    """Above the progress bar, if there is one."""
+    tqdm.write(text, file=sys.stderr)
+
+
+class Terminal:
+    """A bar, and under it a line for each running job."""
+
+    def __init__(self) -> None:
+        self._bar = tqdm(total=1, bar_format="|{bar:24}| {desc}", leave=False, dynamic_ncols=True)
+        self._lines: list[tqdm] = []
+
+    def show(self, snapshot: Snapshot) -> None:
+        self._bar.n, self._bar.total = snapshot.done, snapshot.total
+        self._bar.set_description_str(snapshot.summary)
+        running = snapshot.some_running(_JOBS_ON_A_TERMINAL)
+        while len(self._lines) < len(running):
+            self._lines.append(tqdm(bar_format="  {desc}", leave=False, dynamic_ncols=True))
+        for index, line in enumerate(self._lines):
+            line.set_description_str(running[index] if index < len(running) else "")
+
+    def close(self) -> None:
+        for line in (*reversed(self._lines), self._bar):
+            line.close()
+
+
+class Lines:
+    """A line for each fifth of the jobs, and one after a long silence. These grow, so a week gives 20 lines or so."""
+
+    def __init__(self) -> None:
+        self._part, self._seconds = 0, 0.0
+
+    def show(self, snapshot: Snapshot) -> None:
+        part = _PARTS_OF_A_RUN * snapshot.done // snapshot.total
+        is_due = part > self._part or snapshot.seconds - self._seconds >= max(_PATIENCE_SECONDS, self._seconds / 2)
+        if is_due and snapshot.running:
+            self._part, self._seconds = part, snapshot.seconds
+            say(f"{snapshot.summary}. Running: {'; '.join(snapshot.some_running(_JOBS_IN_A_LINE))}")
+
+    def close(self) -> None:
+        """Its lines are meant to stay."""
 
 
 class Monitor:

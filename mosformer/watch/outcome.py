@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from tabulate import tabulate
+
 from mosformer.errors import list_some
 from mosformer.evaluation.long_form import METRICS_TABLE
 from mosformer.formats.parquet import read_table
@@ -11,7 +13,6 @@ from mosformer.report.cells import Group
 from mosformer.report.score_lines import HEADINGS, group_of, reported_metrics
 from mosformer.report.wording import marked_title
 from mosformer.runs.comparison import Comparison, Panel
-from mosformer.watch.wording import in_columns
 
 _MOST_METHODS = 24
 # A file is of the first kind that it matches.
@@ -44,12 +45,10 @@ def main_table(comparison: Comparison, metrics: Path) -> str:
             score = scores[panel.dataset, panel.protocol, row.variant, metric]
             cells.setdefault(line, ["-"] * len(columns))[index] = f"{score:.1f}"
     rows = [[line.title, *cells[line]] for line in sorted(cells, key=lambda line: line.group)]
-    headings = [
-        ["", *(panel.title if metric == "accuracy" else "" for panel, metric in columns)],
-        ["Method", *(HEADINGS[metric] for _, metric in columns)],
-    ]
+    headings = [f"{panel.title if metric == 'accuracy' else ''}\n{HEADINGS[metric]}" for panel, metric in columns]
+    alignment = ["left", *["right"] * len(columns)]
     left_out = [f"and {len(rows) - _MOST_METHODS} more"] if len(rows) > _MOST_METHODS else []
-    shown = in_columns([*headings, *rows[:_MOST_METHODS]], are_numbers=True)
+    shown = tabulate(rows[:_MOST_METHODS], ["\nMethod", *headings], "plain", disable_numparse=True, colalign=alignment)
     return "\n".join([_caption(comparison), shown, *left_out])
 
 

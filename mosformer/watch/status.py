@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
+from tabulate import tabulate
+
 from mosformer.errors import list_some
 from mosformer.formats.heartbeat import read_heartbeat
 from mosformer.formats.job_logs import HEARTBEAT_SUFFIX
@@ -12,8 +14,7 @@ from mosformer.plan.pending import Pending
 from mosformer.plan.plan import Plan
 from mosformer.plan.runs import PlannedRun
 from mosformer.runs.folder import STALE_ADVICE, describe_stale
-from mosformer.runs.progress import TrainingProgress, live_progress, saved_progress
-from mosformer.watch.wording import in_columns, job_name, rough_duration
+from mosformer.watch.progress import TrainingProgress, job_name, live_progress, rough_duration, saved_progress
 
 _STATES = ("done", "running", "stopped", "stale", "left")
 _HEADINGS = ["Training", "Seed", "Fold", "State", "Epoch", "Accuracy", "Time"]
@@ -28,7 +29,9 @@ class Status:
         self.states = {run: state for run, state in states.items() if run in compared or state != "left"}
 
     def describe(self) -> str:
-        table = in_columns([_HEADINGS, *map(self._row, self.states)])
+        rows = [self._row(run) for run in self.states]
+        columns = {heading: cells for heading, *cells in zip(_HEADINGS, *rows, strict=True) if any(cells)}
+        table = tabulate(columns, "keys", "plain", disable_numparse=True)
         return "\n\n".join([f"Preset {self.plan.settings.preset}", table, "\n".join(self._summary())])
 
     def _state(self, run: PlannedRun) -> str:

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from mosformer.datasets.source_files import SourceFile, recording_id
 from mosformer.formats.model_card import read_card
 from mosformer.plan.jobs import FinalJob
 from mosformer.plan.plan import Plan
+from mosformer.plan.start import plan_workflow, require_final_models
 from tests import easy_dataset as easy
 from tests.jobs import plan_here, run_pending_jobs
 from tests.methods.support import SMALL
@@ -74,6 +76,19 @@ def test_the_file_holds_both_forms_trained_on_all_videos_and_a_card_of_held_out_
     assert card.held_out.accuracy == pytest.approx(100 * (predicted == easy.course("f")).mean())
     assert card.held_out.durations["Access"].bias == (predicted == 0).sum() - (easy.course("f") == 0).sum()
     assert f"{card.held_out.accuracy:.1f}%" in Path("final.md").read_text()
+
+
+@pytest.mark.usefixtures("project")
+def test_what_stands_in_its_way_stops_no_other_target(monkeypatch):
+    monkeypatch.setattr(os, "environ", dict(os.environ))  # into which a plan is handed down
+    make_final()
+    easy.write_labels(Path(), "f", easy.course("f")[::-1])  # a test video, which only the final model has learnt from
+    plan = plan_workflow({})
+    with pytest.raises(mosformer.InputError, match="stale, as the train labels changed"):
+        require_final_models(plan)
+    plan = plan_workflow({"final": {"variant": "HMM"}})
+    with pytest.raises(mosformer.InputError, match="HMM is not trained on easy"):
+        require_final_models(plan)
 
 
 def add_correction(recording, name="S1"):

@@ -6,10 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from mosformer.watch.forecast import Forecast, UnderWay
-from mosformer.watch.job import WatchedDownload, WatchedJob
-from mosformer.watch.monitor import Monitor
-from mosformer.watch.screens import Lines, Snapshot, Terminal
+from mosformer.watch.monitor import Forecast, Lines, Monitor, Snapshot, Terminal, UnderWay
+from mosformer.watch.progress import WatchedDownload, WatchedJob
 from tests.support import CHECKOUT
 
 HOUR = 3600

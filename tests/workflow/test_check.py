@@ -9,9 +9,9 @@ from mosformer.datasets.features.reading import FeatureLayout
 from mosformer.datasets.sources import Source
 from mosformer.datasets.splits import read_split_pickle
 from mosformer.datasets.synthetic.layouts import generate_dataset
+from mosformer.errors import Findings
 from mosformer.formats.stores import store_path, write_store
 from mosformer.plan.check_runs import check_runs
-from mosformer.plan.findings import Findings
 from tests.easy_dataset import write_easy_dataset
 from tests.jobs import plan_here
 from tests.support import noise

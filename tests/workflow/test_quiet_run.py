@@ -1,9 +1,12 @@
 """What `mosformer run` prints. Its failures are in test_bad_input.py, and its parts in tests/watch/."""
 
 import re
+from importlib.util import find_spec
+from pathlib import Path
 
 import pandas as pd
 
+from tests.support import CHECKOUT
 from tests.workflow.support import configure, mosformer_run, snakemake
 
 
@@ -50,3 +53,13 @@ def test_a_dry_run_and_a_listing_print_what_snakemake_prints(tmp_path):
     assert "rule synthesise" in planned
     assert lines(planned) == lines(snakemake(tmp_path, "-n", "--until", "synthesise"))
     assert mosformer_run(tmp_path, "--list-rules") == snakemake(tmp_path, "--list-rules")
+
+
+def test_the_installed_snakemake_has_the_messages_and_names_that_are_looked_for():
+    packages = ("snakemake", "snakemake_executor_plugin_slurm", "snakemake_interface_executor_plugins")
+    folders = [Path(find_spec(name).origin).parent for name in packages]
+    installed = "".join(file.read_text("utf-8") for folder in folders for file in folder.rglob("*.py"))
+    ours = (CHECKOUT / "rules/quiet.smk").read_text()
+    messages = re.findall(r'[A-Z][\w ]+(?=["|])', "".join(re.findall(r"^[A-Z_, ]+ = .*", ours, re.MULTILINE)))
+    assert len(messages) == 6
+    assert [text for text in [*messages, "DefaultStreamHandler", "def execute_workflow"] if text not in installed] == []

@@ -5,9 +5,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from mosformer.config.description import ModelDescription
-from mosformer.config.method import NetworkSettings, StageSettings
+from mosformer.config.method import NetworkSettings, StageSettings, Variant
 from mosformer.config.section import BelowOne, Count, CountOrZero, NonNegative, OneOrMore, Positive
-from mosformer.config.variants import Variant
 from mosformer.methods.protocol import Method, Stage, deferred
 
 # Neighbouring seconds are far from independent, so each one's likelihood is raised to a power.

@@ -4,11 +4,10 @@ from typing import Any, cast
 
 from mosformer.config.dataset import Dataset
 from mosformer.config.description import ModelDescription
-from mosformer.config.model import ModelSettings, spell_out
+from mosformer.config.method import Variant
+from mosformer.config.model import ModelSettings, TrainingSettings, spell_out
 from mosformer.config.section import merge
 from mosformer.config.settings import Settings
-from mosformer.config.training import TrainingSettings
-from mosformer.config.variants import Variant
 from mosformer.datasets.hub import HUB_PREFIX
 from mosformer.methods.protocol import Method, Stage, deferred
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mosformer.config.training import TrainingSettings
+from mosformer.config.model import TrainingSettings
 from mosformer.inference.videos import Video
 from mosformer.layers.device import upload
 from mosformer.layers.inputs import PixelInput

@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from mosformer.config.training import AugmentationSettings
+from mosformer.config.model import AugmentationSettings
 from mosformer.formats.phases import UNLABELLED
 from mosformer.inference.videos import window_seconds
 from mosformer.layers.inputs import PixelInput

@@ -6,8 +6,8 @@ import torch
 
 import mosformer
 from mosformer.config.description import ModelDescription
+from mosformer.config.model import TrainingSettings
 from mosformer.config.settings import load_settings
-from mosformer.config.training import TrainingSettings
 from mosformer.inference.videos import LabelledVideos
 from mosformer.methods.mosformer.network import MoSFormer
 from mosformer.methods.mosformer.task import build_optimiser, learning_rate

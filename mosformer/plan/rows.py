@@ -1,14 +1,17 @@
-"""Runs that are tested on another dataset than they are trained on."""
+"""How planned runs become the rows of the tables, including those that are tested on another dataset."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mosformer.config.dataset import Dataset
+from mosformer.config.method import Variant
+from mosformer.config.settings import PAPER_DATASETS, is_official
 from mosformer.errors import list_some
 from mosformer.plan.data import PlannedData
 from mosformer.plan.folds import PlannedFold
 from mosformer.plan.runs import PlannedRun
+from mosformer.runs.comparison import Elsewhere, Panel, Row, Run
 from mosformer.runs.folder import RunFolder
 from mosformer.runs.transfers import Transfer
 
@@ -90,3 +93,57 @@ def _input_misfit(source: PlannedData, target: PlannedData) -> str | None:
 
 def _input_kind(dataset: Dataset) -> str:
     return "features" if dataset.features_file else "video"
+
+
+def as_compared(tested: Tested) -> Run:
+    run, elsewhere = tested.run, None
+    if tested.is_elsewhere:
+        elsewhere = Elsewhere(labels=str(run.fold.folder), predictions=str(tested.folder.path))
+    *earlier, folder = (str(stage.folder.path) for stage in run.stages)
+    steps = sorted({str(stage.steps.table) for stage in run.stages if stage.steps})
+    return Run(
+        folder=folder,
+        seed=run.training.seed,
+        fold=tested.fold.number,
+        earlier=earlier,
+        steps=steps,
+        elsewhere=elsewhere,
+    )
+
+
+def describe_overrides(variant: Variant) -> str:
+    """For a variant that comes without a description."""
+    if variant.weights_of:
+        return f"The weights of {variant.weights_of}."
+    overrides = ", ".join(_settings({"model": variant.model, "training": variant.training}))
+    return f"The method {variant.method}, with {overrides}." if overrides else f"The method {variant.method}."
+
+
+def _settings(group: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in group.items():
+        yield from _settings(value, f"{prefix}{key}.") if isinstance(value, Mapping) else [f"{prefix}{key}: {value}"]
+
+
+def title_with_caveat(data: PlannedData) -> str:
+    title = data.dataset.title or data.name
+    return f"{title} (synthetic)" if data.dataset.synthetic else title
+
+
+def panel_of(data: PlannedData, folds: Sequence[PlannedFold], rows: list[Row], ablated: bool) -> Panel:
+    dataset = data.dataset
+    has_official_split = is_official(data.name, dataset)
+    is_quoted = has_official_split and data.name in PAPER_DATASETS and not dataset.features_file
+    return Panel(
+        dataset=data.name,
+        title=dataset.title or data.name,
+        phases=dataset.phases,
+        protocol=dataset.protocol,
+        has_folds=dataset.has_folds,
+        synthetic=dataset.synthetic is not None,
+        shown_as=dataset.features.shown_as if dataset.features_file else "",
+        official=is_quoted,
+        official_split=has_official_split and not is_quoted,
+        ablated=ablated,
+        labels={fold.number: str(fold.folder) for fold in folds},
+        rows=rows,
+    )

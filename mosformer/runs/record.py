@@ -1,19 +1,24 @@
-"""What a job does to its run's folder, before and after the work itself."""
+"""What a job notes in its run's record, and does to its folder, before and after the work itself."""
 
 import os
+import platform
 import shutil
+import subprocess
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from mosformer.config.section import Section
+from mosformer.config.section import Section, fingerprint
 from mosformer.errors import InputError
-from mosformer.formats.files import atomic, exclusively
+from mosformer.formats.files import atomic, exclusively, sha256_of
 from mosformer.formats.origins import origin_path
 from mosformer.runs.folder import RUN_RECORD, STALE_ADVICE, Basis, RunFolder, describe_stale
-from mosformer.runs.provenance import environment
+
+_PACKAGE = Path(__file__).parents[1]
+_LIBRARIES = ("mosformer", "torch", "torchvision", "timm", "numpy")
 
 
 def locked(run: RunFolder) -> AbstractContextManager[None]:
@@ -72,3 +77,35 @@ def _link(original: Path, copy: Path) -> None:
             os.link(original, partial)
         except OSError:  # a file system without hard links
             shutil.copyfile(original, partial)
+
+
+def report_code_digest() -> str:
+    """Scores, tables and figures take seconds, so any change to their code simply makes them again."""
+    paths = sorted(path for part in ("evaluation", "report") for path in (_PACKAGE / part).rglob("*.*"))
+    return fingerprint([sha256_of(path) for path in paths if path.suffix != ".pyc"])
+
+
+def environment() -> dict[str, Any]:
+    versions = {"python": platform.python_version()}
+    for library in _LIBRARIES:
+        try:
+            versions[library] = metadata.version(library)
+        except metadata.PackageNotFoundError:  # run from a checkout that was never installed
+            continue
+    commit = _commit()
+    return {
+        "commit": commit,
+        "edited": commit and commit.endswith("-dirty"),
+        "versions": versions,
+        "host": platform.node(),
+    }
+
+
+def _commit() -> str | None:
+    if not (_PACKAGE.parent / ".git").exists():
+        return None
+    try:
+        command = ["git", "describe", "--always", "--dirty", "--abbrev=12"]
+        return subprocess.run(command, cwd=_PACKAGE, capture_output=True, text=True, check=True).stdout.strip()
+    except (OSError, subprocess.CalledProcessError):
+        return None
