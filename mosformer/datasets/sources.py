@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from mosformer.config.dataset import Dataset
-from mosformer.config.section import Section
+from mosformer.config.section import Section, fingerprint
 from mosformer.datasets.recordings import is_image, is_video, joined, joined_by_name, recording_at, walk
 from mosformer.datasets.source_files import SourceFile, footage_digest, sample_digest, whole_digest
 from mosformer.errors import InputError, list_some
@@ -186,7 +186,12 @@ def input_origin(file: SourceFile, dataset: Dataset) -> Origin:
     """Describe what the store of one of the dataset's videos is made from."""
     if dataset.features_file:
         return {**whole_digest(file), "version": FEATURES_VERSION}
-    return {**footage_digest(file), "version": FRAMES_VERSION, **({"joining": JOINING_VERSION} if file.parts else {})}
+    origin = {**footage_digest(file), "version": FRAMES_VERSION}
+    if file.parts:
+        origin["joining"] = JOINING_VERSION
+    elif file.images and not file.member:  # The digest samples a few images, but an edit to any one changes its size.
+        origin["sizes"] = fingerprint([(file.path / name).stat().st_size for name in sorted(file.images)])
+    return origin
 
 
 def origin_to_record(file: SourceFile, dataset: Dataset) -> Origin:

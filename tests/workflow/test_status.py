@@ -7,8 +7,10 @@ import cv2
 import numpy as np
 import pytest
 
+from mosformer.datasets.sources import input_origin
 from mosformer.errors import Stopped
 from mosformer.formats.heartbeat import beating
+from mosformer.formats.origins import differences
 from mosformer.training.trainer import Trainer
 from tests import easy_dataset as easy
 from tests.jobs import plan_here, run_pending_jobs
@@ -125,3 +127,14 @@ def test_a_replaced_training_input_shows_at_once(tmp_path, monkeypatch, status, 
     assert "Trainings: 1 stale\n" in status()
     assert "stale, as the train frames changed since" in status()
     assert "stale, as the train frames changed since" in cli("check")[1]
+
+
+def test_an_edit_to_one_image_of_many_is_noticed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    easy.write_easy_dataset(tmp_path, of_features=False, use_variants="TeCNO")
+    (data,) = plan_here().data.values()
+    before = input_origin(data.input_at_hand("a"), data.dataset)
+    cv2.imwrite("source/a/1.png", np.zeros((easy.SIDE, easy.SIDE, 3), np.uint8))
+    after = input_origin(data.input_at_hand("a"), data.dataset)
+    assert after["sample"] == before["sample"]
+    assert differences(before, after)
