@@ -11,8 +11,9 @@ from tests.support import CHECKOUT
 
 # Each may import those before it.
 ORDER = (
-    *("errors", "versions", "plugins", "formats.files", "config", "formats", "datasets", "runs", "layers", "inference"),
-    *("training", "methods", "evaluation", "report", "plan", "watch", "live", "predict", "study", "bench", "cli"),
+    *("errors", "versions", "plugins", "formats.files", "config", "formats", "datasets", "migrations"),
+    *("runs", "layers", "inference", "training", "methods", "evaluation", "report", "plan"),
+    *("watch", "live", "predict", "study", "bench", "cli"),
 )
 SHARED_BY_METHODS = {"catalogue", "models", "protocol", "stages", "start"}
 # A method may use what the rivals have in common, and the method that its paper builds on.

@@ -11,7 +11,6 @@ from mosformer.datasets.alignment import overlap
 from mosformer.datasets.features.reading import FeatureLayout, find_misfits, read_features
 from mosformer.datasets.labels.reading import describe_origin
 from mosformer.datasets.source_files import SourceFile
-from mosformer.datasets.video.earlier_stores import holds_same_frames
 from mosformer.datasets.video.extraction import require_no_thumbnails
 from mosformer.datasets.video.frames import LOOKS, advice_on_eye
 from mosformer.datasets.video.parts import describe_order, time_parts
@@ -19,7 +18,9 @@ from mosformer.datasets.video.playback import Colouring, measure_seconds, open_v
 from mosformer.errors import Findings, InputError, describe, list_some, noting
 from mosformer.formats.phases import Phases
 from mosformer.formats.stores import open_frames
-from mosformer.plan.data import PlannedData, has_earlier_decoding
+from mosformer.migrations import has_earlier_decoding
+from mosformer.migrations.frames import holds_same_frames
+from mosformer.plan.data import PlannedData
 
 _USUAL_SECONDS = 3300  # of the three datasets' videos, for those whose length is not known yet
 _LENGTH_SLACK_SECONDS = 2

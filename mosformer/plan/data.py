@@ -15,7 +15,14 @@ from mosformer.datasets.sources import Location, Source, input_origin
 from mosformer.errors import InputError, NewerFormatError, suggest
 from mosformer.formats.origins import REPLACED, Ledger, Origin, differences, read_origin, source_record
 from mosformer.formats.stores import Store, open_frames, store_path
-from mosformer.versions import DECODING_VERSION, RELEASED_FRAMES_CODE, SYNTHESIS_VERSION, in_folder_name
+from mosformer.migrations import (
+    gained_seconds_at_joins,
+    has_earlier_decoding,
+    in_folder_name,
+    origin_in_header,
+    was_made_from_images,
+)
+from mosformer.versions import SYNTHESIS_VERSION
 
 
 class PlannedData:
@@ -162,16 +169,17 @@ class PlannedData:
         if recorded is None and self.dataset.features_file:  # its job was cut short before it wrote the record
             return None
         if store is not None and recorded is None:
-            recorded = self.ledger.recorded(path, partial(_origin_in_header, store))
+            recorded = self.ledger.recorded(path, partial(origin_in_header, store))
         assert recorded is not None
-        if store is not None and self._is_to_be_extracted_again(video, store):
+        file = self.input_at_hand(video)
+        if store is not None and file and self._was_misread(video, store, recorded, file):
             return REPLACED
-        if store is not None and self._gained_seconds_at_joins(video, recorded):
-            return REPLACED
-        if holds_labels(recorded.get("columns", []), self.input_at_hand(video), self.dataset):
+        if holds_labels(recorded.get("columns", []), file, self.dataset):
             return REPLACED
         self._require_no_rival(video, recorded)
-        expected = {} if self._was_made_from_images(video, recorded) else self._origin(video)
+        expected = self._origin(video)
+        if file and was_made_from_images(recorded, file, self.dataset.input_name(video), self.source.matches(video)):
+            expected = {}  # Such a store stays.
         if differences(recorded, expected):
             return REPLACED
         if not expected.keys() <= recorded.keys():  # it is from an earlier release, or its archive was unpacked since
@@ -184,25 +192,10 @@ class PlannedData:
         if len(files) > 1 and any(differences(recorded, input_origin(file, self.dataset)) for file in files):
             self.source.find(self.input_names([video]))
 
-    def _is_to_be_extracted_again(self, video: str, store: Store) -> bool:
-        """Only once, so that the setting may stay."""
-        is_wanted = video in self.dataset.extract_again and not self.dataset.features_file
-        return is_wanted and has_earlier_decoding(store) and self.input_at_hand(video) is not None
-
-    def _gained_seconds_at_joins(self, video: str, recorded: Origin) -> bool:
-        """Release fdc567f decoded each piece of a split stream by itself. Its records lack `joining`."""
-        if "joining" in recorded or (file := self.input_at_hand(video)) is None or len(file.parts) < 2:
-            return False
-        from mosformer.datasets.video.parts import has_split_stream  # Planning seldom needs PyAV.
-
-        return has_split_stream(file)
-
-    def _was_made_from_images(self, video: str, recorded: Origin) -> bool:
-        """Earlier releases took these where the letter case of its extension hid the video. Such a store stays."""
-        file = self.input_at_hand(video)
-        if file is None or file.images or file.parts or file.name == Path(self.dataset.input_name(video)).name:
-            return False
-        return any(len(folder.images) == recorded.get("extent") for folder in self.source.matches(video))
+    def _was_misread(self, video: str, store: Store, recorded: Origin, file: SourceFile) -> bool:
+        """Tell whether an earlier release made a wrong store. `extract_again` acts once, so the setting may stay."""
+        is_asked_for = video in self.dataset.extract_again and not self.dataset.features_file
+        return (is_asked_for and has_earlier_decoding(store)) or gained_seconds_at_joins(recorded, file)
 
     def _origin(self, video: str) -> Origin:
         """What a store that was made now would record; nothing if the video is not at hand."""
@@ -221,15 +214,3 @@ def open_planned_store(path: Path) -> Store | None:
         raise
     except InputError as error:
         raise InputError(f"{error}. Delete it, and it will be made again") from None
-
-
-def has_earlier_decoding(store: Store) -> bool:
-    return bool(store.details.get("decoding_version", 1) < DECODING_VERSION)
-
-
-def _origin_in_header(store: Store) -> Origin:
-    is_released = store.details.get("code") == RELEASED_FRAMES_CODE
-    return {
-        "extent": store.details.get("extent"),
-        "version": 1 if is_released else store.details.get("results_version"),
-    }

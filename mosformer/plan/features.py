@@ -10,11 +10,12 @@ from mosformer.config.section import fingerprint
 from mosformer.formats.files import hash_once
 from mosformer.formats.origins import REPLACED, Origin
 from mosformer.formats.stores import store_path
+from mosformer.migrations import in_folder_name
 from mosformer.plan.data import PlannedData, open_planned_store
 from mosformer.plan.runs import PlannedRun
 from mosformer.runs.folder import ENCODER_WEIGHTS
 from mosformer.runs.origins import features_origin
-from mosformer.versions import FEATURES_VERSION, in_folder_name
+from mosformer.versions import FEATURES_VERSION
 
 
 @dataclass(eq=False)

@@ -6,10 +6,11 @@ from typing import NamedTuple
 from mosformer.config.method import DEFAULT_METHOD
 from mosformer.config.reports import TABLE_NAMES, Table3Settings
 from mosformer.config.section import Section, fingerprint
+from mosformer.migrations import in_folder_name
 from mosformer.plan.plan import Plan
 from mosformer.plan.runs import PlannedRun
 from mosformer.runs.comparison import Comparison, Panel
-from mosformer.versions import CASES_VERSION, in_folder_name
+from mosformer.versions import CASES_VERSION
 
 log = logging.getLogger(__name__)
 

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mosformer.config.method import DEFAULT_METHOD
-from mosformer.config.section import fingerprint
 from mosformer.errors import list_some
 from mosformer.formats.files import Format
 from mosformer.formats.origins import differences, read_origin
-from mosformer.versions import RELEASED_RUN_CODE
+from mosformer.migrations import with_results_versions
 
 RUN_RECORD = Format("run record", 2)
 # Two of the names under which a record keeps its data's hashes.
@@ -74,8 +72,7 @@ class RunFolder:
         return self.model.exists() or self.kept_model.exists() or bool(self.resume_states())
 
     def read_record(self) -> dict[str, Any]:
-        record = RUN_RECORD.read_json(self.record)
-        record = record if "versions" in record else _from_version_1(record)
+        record = with_results_versions(RUN_RECORD.read_json(self.record))
         # The modules that a record does not list are noted beside it when they are first seen.
         return {**record, "code": (read_origin(self.record) or {}) | record["code"]}
 
@@ -90,14 +87,6 @@ class RunFolder:
 
     def changed_data(self, hashes: Mapping[str, str]) -> list[str]:
         return [f"the {name}" for name in differences(self.read_record()["data"], hashes)]
-
-
-def _from_version_1(record: dict[str, Any]) -> dict[str, Any]:
-    """It has digests of the package's source in place of results versions. Only the release's are known."""
-    ours = {name: digest for name, digest in record["code"].items() if name.startswith("mosformer/")}
-    version = 1 if fingerprint(ours) == RELEASED_RUN_CODE else None
-    own = {name: digest for name, digest in record["code"].items() if name not in ours}
-    return {**record, "versions": dict.fromkeys((DEFAULT_METHOD, "frames", "features"), version), "code": own}
 
 
 def describe_stale(changes: Mapping[RunFolder, list[str]]) -> str:

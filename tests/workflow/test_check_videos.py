@@ -15,10 +15,10 @@ from mosformer.config.dataset import FrameSettings
 from mosformer.config.files import read_usual_file
 from mosformer.config.section import merge
 from mosformer.datasets.source_files import SourceFile
-from mosformer.datasets.video import earlier_stores
 from mosformer.datasets.video.frames import prepare_frame
 from mosformer.formats.stores import write_store
-from mosformer.versions import RELEASED_FRAMES_CODE
+from mosformer.migrations import RELEASED_FRAMES_CODE
+from mosformer.migrations import frames as earlier_stores
 from tests.golden.support import released
 from tests.jobs import plan_here, run_pending_jobs
 from tests.support import encode
