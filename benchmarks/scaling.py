@@ -18,7 +18,7 @@ from mosformer.evaluation.long_form import write_metrics
 from mosformer.formats.label_tables import split_path, write_label_table
 from mosformer.formats.predictions import write_predictions
 from mosformer.formats.timelines import Timeline
-from mosformer.report.page.build import render_page
+from mosformer.report.page import render_page
 from mosformer.report.tables import Tables
 from mosformer.runs.comparison import Comparison, Panel, Row, Run
 

@@ -26,7 +26,7 @@ from mosformer.formats.predictions import output_details
 from mosformer.formats.stores import Features
 from mosformer.inference.model import Model
 from mosformer.inference.videos import Second
-from mosformer.report.plain_text import inert
+from mosformer.report.table_files import inert
 
 STANDARD_INPUT = Path("-")
 VIDEO_PREDICTION = Format("video prediction", 1)

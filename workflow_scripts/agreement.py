@@ -2,7 +2,7 @@ from pathlib import Path
 
 from mosformer.evaluation.long_form import read_stale
 from mosformer.plan.jobs import ReportJob
-from mosformer.report.agreement import draw_agreement
+from mosformer.report.plots import draw_agreement
 from workflow_scripts.job import run
 
 

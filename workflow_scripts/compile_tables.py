@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from mosformer.plan.jobs import DocumentJob
-from mosformer.report.latex.document import compile_tables
+from mosformer.report.latex import compile_tables
 from workflow_scripts.job import run
 
 

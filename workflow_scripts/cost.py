@@ -6,7 +6,7 @@ from mosformer.bench.cost import measure_cost
 from mosformer.layers.device import choose_device, device_name
 from mosformer.methods.models import load_run
 from mosformer.plan.jobs import CostJob
-from mosformer.report.cost import COSTS
+from mosformer.report.tables import COSTS
 from mosformer.runs.folder import RunFolder
 from workflow_scripts.gpu import take_gpu
 from workflow_scripts.job import run

@@ -2,7 +2,7 @@ from pathlib import Path
 
 from mosformer.evaluation.long_form import read_stale
 from mosformer.plan.jobs import ReportJob
-from mosformer.report.curves import draw_curves
+from mosformer.report.plots import draw_curves
 from workflow_scripts.job import run
 
 

@@ -4,8 +4,7 @@ from pathlib import Path
 from mosformer.evaluation.long_form import read_stale
 from mosformer.evaluation.results import Results
 from mosformer.plan.jobs import ReportJob
-from mosformer.report.figure2 import figure2_group
-from mosformer.report.ribbons import draw_ribbons
+from mosformer.report.ribbons import draw_ribbons, figure2_group
 from workflow_scripts.job import run
 
 log = logging.getLogger("mosformer")

@@ -2,7 +2,7 @@ from pathlib import Path
 
 from mosformer.formats.files import write_text
 from mosformer.plan.jobs import ReportJob
-from mosformer.report.page.build import render_page
+from mosformer.report.page import render_page
 from workflow_scripts.job import run
 from workflow_scripts.table import tables_of
 

@@ -15,9 +15,8 @@ from mosformer.evaluation.folders import Truth
 from mosformer.evaluation.outside import OutsideResults, PredictionFolder
 from mosformer.evaluation.results import Results
 from mosformer.formats.files import FIGURE_SUFFIXES, require_suffix
-from mosformer.report.gains import gains_table
-from mosformer.report.plain_text import to_text
-from mosformer.report.table_files import TABLE_SUFFIXES, write_table_file
+from mosformer.report.scores import gains_table
+from mosformer.report.table_files import TABLE_SUFFIXES, to_text, write_table_file
 from mosformer.report.verdict import describe_outcome
 from mosformer.report.wording import counted, describe_protocols
 
@@ -97,7 +96,6 @@ def _as_json(results: Results, reference: str) -> dict[str, Any]:
 
 
 def _draw(results: Results, path: Path, layout: Layout) -> None:
-    from mosformer.report.figure2 import ribbons_of  # matplotlib takes a second to import
-    from mosformer.report.ribbons import draw_ribbons
+    from mosformer.report.ribbons import draw_ribbons, ribbons_of  # matplotlib takes a second to import
 
     draw_ribbons([ribbons_of(results, list(results.test_labels), results.panel.rows)], path, layout=layout)

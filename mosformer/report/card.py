@@ -7,8 +7,8 @@ from mosformer.evaluation.results import Results
 from mosformer.evaluation.scored import QUANTITIES, by_phase, find_pairs
 from mosformer.formats.model_card import Agreement, HeldOut, ModelCard, PhaseInData
 from mosformer.formats.phases import Phases, find_segments
-from mosformer.report.plain_text import escape_markdown
 from mosformer.report.style import panel_title
+from mosformer.report.table_files import escape_markdown
 from mosformer.report.wording import NOT_A_DEVICE, STALE, describe_held_out, is_stale, row_notes
 from mosformer.runs.comparison import Panel, Row
 

@@ -9,7 +9,7 @@ PILOT_RECORD = Format("pilot record", 1)
 
 
 def summarise(records: Mapping[str, Path]) -> str:
-    """`records` has each model's pilot record. Models that differ only in their seed or fold share one."""
+    """Tabulate each model's pilot record. Models that differ only in their seed or fold share one."""
     pilots = {model: PILOT_RECORD.read_json(path) for model, path in records.items()}
     width = max(map(len, pilots))
     lines = [f"{'run':<{width}}  samples/s    hours"]

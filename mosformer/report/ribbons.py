@@ -1,7 +1,7 @@
-"""Ribbons: phases over time, one colour each. In grey, numbers and hatching tell them apart."""
+"""Ribbons, as in Figure 2: phases over time, one colour each. In grey, numbers and hatching tell them apart."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,9 +12,14 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import SubFigure
 from matplotlib.patches import Patch
 
-from mosformer.config.reports import Layout
+from mosformer.config.reports import FigureSettings, Layout
+from mosformer.errors import InputError, suggest
+from mosformer.evaluation.results import Results
 from mosformer.formats.phases import Phases, find_segments
 from mosformer.report import style
+from mosformer.report.style import panel_title
+from mosformer.report.wording import marked_title
+from mosformer.runs.comparison import Row
 
 _VIDEOS_ACROSS = 2
 _LABEL_INCHES, _RIBBON_INCHES, _GAP_INCHES, _AXIS_INCHES, _MARGIN_INCHES = 1.5, 0.125, 0.025, 0.45, 0.15
@@ -34,7 +39,7 @@ class RibbonGroup(NamedTuple):
 
 
 def draw_ribbons(groups: Sequence[RibbonGroup], *paths: Path, layout: Layout = "wide") -> int:
-    """Returns the number of pages that a PDF of them has."""
+    """Draw the ribbons into each file, and return the number of pages that a PDF of them has."""
     sheet = style.sheet_of(layout)
     parts = [part for group in groups for part in _Drawing(group, sheet).parts()]
     style.save_figure(parts, sheet, paths)
@@ -54,7 +59,7 @@ class _Drawing:
         self.video_titles = {video: style.wrapped(video, self.plot_width) for video in group.videos}
 
     def parts(self) -> Iterator[style.Part]:
-        """Each fits a page, and has the title and the legend."""
+        """Divide the drawing into parts that each fit a page, and have the title and the legend."""
         fixed = style.text_inches(self.title) + _MARGIN_INCHES + self.sheet.legend_inches(self.names)
         each_row = self.plot_height + _AXIS_INCHES + max(map(style.text_inches, self.video_titles.values()))
         videos = list(self.group.videos)
@@ -100,3 +105,32 @@ class _Drawing:
 
     def _ink(self, phase: int) -> str:
         return "black" if np.dot(to_rgb(self.palette[phase]), _LUMA) > 0.5 else "white"
+
+
+def choose_videos(videos: Sequence[str], dataset: str, settings: FigureSettings) -> list[str]:
+    """Return the videos that are named, or else draw some by the seed alone. Their scores play no part."""
+    for video in settings.named.get(dataset, []):
+        if video not in videos:
+            raise InputError(f"figure2.named.{dataset}: {video!r} is not a test video; {suggest(video, videos)}")
+    drawn = np.random.default_rng(settings.seed).permutation(sorted(videos))[: settings.videos]
+    return settings.named.get(dataset) or sorted(drawn.tolist())
+
+
+def figure2_group(
+    results: Results, settings: FigureSettings, stale: Collection[str], variants: Sequence[str] = ()
+) -> RibbonGroup:
+    """Gather one dataset's part of Figure 2, with all rows unless some are named."""
+    panel = results.panel
+    rows = [row for name in variants if (row := panel.row(name))] if variants else panel.rows
+    return ribbons_of(results, choose_videos(list(results.test_labels), panel.dataset, settings), rows, stale)
+
+
+def ribbons_of(
+    results: Results, videos: Sequence[str], rows: Sequence[Row], stale: Collection[str] = ()
+) -> RibbonGroup:
+    ribbons: dict[str, Ribbons] = {video: [("Truth", results.test_labels[video])] for video in videos}
+    for video in videos:
+        for row in rows:
+            predicted = results.scored(row, results.first_run(row, video)).predicted[video]
+            ribbons[video].append((marked_title(row, stale), predicted))
+    return RibbonGroup(panel_title(results.panel), results.panel.phases, ribbons)

@@ -81,13 +81,13 @@ class Sheet(NamedTuple):
 
 
 def sheet_of(layout: Layout) -> Sheet:
-    """A figure stands across all columns of a page."""
+    """Return the room for a figure, which stands across all columns of a page."""
     page = PAGES[layout]
     return Sheet(page.widths[-1] / _MILLIMETRES_AN_INCH, page.height / _MILLIMETRES_AN_INCH - _CAPTION_INCHES)
 
 
 def colours(count: int) -> list[str]:
-    """The first twelve are always the same."""
+    """Return a colour for each phase. The first twelve are always the same."""
     return [*_COLOURS, *sns.color_palette("husl", max(count - len(_COLOURS), 1)).as_hex()][:count]
 
 
@@ -101,7 +101,7 @@ def wrapped(text: str, inches: float) -> str:
 
 
 def text_inches(text: str) -> float:
-    """Its height."""
+    """Return the height of a text."""
     return LINE_INCHES * (text.count("\n") + 1)
 
 
@@ -110,13 +110,13 @@ def widest_inches(texts: Iterable[str]) -> float:
 
 
 def in_batches(items: Sequence[T], most: int) -> list[Sequence[T]]:
-    """As few as can be, and about equal in size."""
+    """Divide the items into as few batches as can be, of about equal size."""
     size = math.ceil(len(items) / math.ceil(len(items) / most)) if items else 1
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def save_figure(parts: Sequence[Part], sheet: Sheet, paths: Iterable[Path]) -> None:
-    """Each file has the format of its suffix. A PDF gets as many pages as the parts need, and an image holds all."""
+    """Save a figure in the format of each suffix. A PDF gets the pages that it needs, and an image holds all."""
     with matplotlib.rc_context(_STYLE):
         for path in paths:
             with atomic(path) as partial:

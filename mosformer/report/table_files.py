@@ -1,12 +1,15 @@
-"""A table in the format of a file's extension."""
+"""A table as a file in the format of its extension, or as text for a terminal."""
 
+import csv
+import io
+import re
+from itertools import zip_longest
 from pathlib import Path
 
 from mosformer.config.reports import LatexSettings
 from mosformer.formats.files import write_text
-from mosformer.report.cells import Table
-from mosformer.report.latex.table import to_latex
-from mosformer.report.plain_text import to_csv, to_markdown
+from mosformer.report.cells import Cell, Table, arrange, cell_lines, in_groups, value_lines
+from mosformer.report.latex import to_latex
 
 TABLE_SUFFIXES = (".tex", ".csv", ".md")
 
@@ -16,3 +19,82 @@ def write_table_file(path: Path, table: Table, latex: LatexSettings) -> None:
     write_text(
         path, to_latex(table, latex) if suffix == ".tex" else {".csv": to_csv, ".md": to_markdown}[suffix](table)
     )
+
+
+def to_csv(table: Table) -> str:
+    """Write a table as CSV, with each number unrounded and in a column of its own."""
+    records = []
+    for block in table.blocks:
+        for line in block.lines:
+            record: dict[str, object] = {"Dataset": inert(block.title)}
+            for heading, cell in zip(table.headings, line.cells, strict=True):
+                if isinstance(cell, str):
+                    record[heading] = inert(cell)
+                else:
+                    record |= {f"{heading} {value.name}".strip(): value.number for value in cell}
+            records.append({**record, "Notes": " ".join(line.notes)})
+    order = ["Dataset", *table.headings, "Notes"]
+    names = dict.fromkeys(name for record in sorted(records, key=len, reverse=True) for name in record) or order
+    text = io.StringIO()
+    writer = csv.DictWriter(text, sorted(names, key=lambda name: _place(name, order)), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(records)
+    return text.getvalue()
+
+
+def _place(column: str, headings: list[str]) -> int:
+    return headings.index(max((heading for heading in headings if column.startswith(heading)), key=len))
+
+
+def inert(text: str) -> str:
+    """Quote a text that a spreadsheet would take for a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def to_markdown(table: Table) -> str:
+    table = arrange(table)
+    rows = [["Dataset", *map(escape_markdown, table.headings)], ["---"] * (1 + len(table.headings))]
+    for block in table.blocks:
+        for line in block.lines:
+            cells = [_markdown_cell(cell) for cell in line.cells]
+            if line.notes:
+                cells[0] += f"<sup>{table.marks(line)}</sup>"
+            rows.append([escape_markdown(block.title), *cells])
+    paragraphs = [
+        f"**{escape_markdown(f'{table.title}. {table.warning}'.strip())}** {escape_markdown(table.caption)}",
+        "\n".join(f"| {' | '.join(cells)} |" for cells in rows),
+        *map(escape_markdown, table.remarks),
+        *(f"<sup>{mark}</sup> {escape_markdown(note)}" for note, mark in table.notes.items()),
+    ]
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def _markdown_cell(cell: Cell) -> str:
+    if isinstance(cell, str):
+        return escape_markdown(cell)
+    return "<br>".join(
+        " ".join(f"**{value.text}**" if value.is_best else escape_markdown(value.text) for value in line)
+        for line in value_lines(cell)
+    )
+
+
+def escape_markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(text.split()))
+
+
+def to_text(table: Table) -> str:
+    """Write a table in aligned columns, with its notes but without its caption."""
+    table = in_groups(table)
+    entries: list[str | list[str]] = [list(table.headings)]  # a dataset's title stands across the columns
+    for block in table.blocks:
+        entries.append(block.title)
+        for line in block.lines:
+            rows = [list(texts) for texts in zip_longest(*map(cell_lines, line.cells), fillvalue="")]
+            rows[0][0] = f"  {rows[0][0]} [{table.marks(line)}]" if line.notes else f"  {rows[0][0]}"
+            entries += rows
+    widths = [
+        max(map(len, column)) for column in zip(*(each for each in entries if isinstance(each, list)), strict=True)
+    ]
+    body = [each if isinstance(each, str) else "  ".join(map(str.ljust, each, widths)).rstrip() for each in entries]
+    notes = [f"[{mark}] {note}" for note, mark in table.notes.items()]
+    return "\n".join([f"{table.title}. {table.warning}".strip(), *body, *table.remarks, *notes]) + "\n"

@@ -1,7 +1,11 @@
-"""The paper's tables, and those that it lacks."""
+"""The paper's tables, and those that it lacks. The paper's own figures are only ever shown as quoted."""
 
-from collections.abc import Iterator, Sequence
+import csv
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from mosformer.config.dataset import PROTOCOLS
 from mosformer.config.reports import TABLE_COLUMNS, BootstrapSettings, GainsSettings
@@ -10,24 +14,56 @@ from mosformer.evaluation.long_form import read_stale
 from mosformer.evaluation.metrics import BINS, OVERLAPS, PHASE_METRICS
 from mosformer.evaluation.results import Results, Summary
 from mosformer.evaluation.scored import QUANTITIES, agreement, by_phase, find_pairs
+from mosformer.formats.files import Format
 from mosformer.formats.model_card import Agreement
 from mosformer.formats.phases import UNLABELLED
 from mosformer.report import wording
 from mosformer.report.cells import Cell, Group, Line, Table, Value
-from mosformer.report.cost import cost_table
-from mosformer.report.gains import gains_table
-from mosformer.report.published import Published, published_for
-from mosformer.report.score_lines import (
+from mosformer.report.scores import (
     HEADINGS,
     blocks_of,
+    gains_table,
     line_of,
     reported_headings,
     reported_metrics,
     score_cells,
 )
-from mosformer.runs.comparison import Comparison, Row
+from mosformer.runs.comparison import Comparison, Panel, Row
+
+QUOTED = "Quoted from Ding et al. (arXiv 2503.00695), not measured here."
+SWAPPED = (
+    "The dataset's own script swaps precision and recall. The TeCNO and MTMS-TCN rows probably come from it, "
+    "and the other quoted rows may. Measured rows are the right way round."
+)
 
 CALIBRATION_METRICS = {"seconds_right": "Right", "confidence": "Confidence", "calibration_error": "Calibration error"}
+
+COSTS = Format("model costs", 1)
+
+
+class Published(NamedTuple):
+    table: int
+    variant: str  # ours that corresponds to it, if any
+    method: str
+    scores: dict[str, float]
+    notes: list[str]
+
+
+def published_for(panel: Panel) -> list[Published]:
+    """Return the paper's rows for a dataset. There are none unless it is real, and on its official split."""
+    lines = Path(__file__).with_name("published.csv").read_text("utf-8").splitlines()
+    notes = [QUOTED, SWAPPED] if panel.dataset == "bernbypass70" else [QUOTED]
+    return [
+        Published(
+            int(row.pop("table")),
+            row.pop("variant"),
+            row.pop("method"),
+            {metric: float(value) for metric, value in row.items() if value},
+            notes,
+        )
+        for row in csv.DictReader(line for line in lines if not line.startswith("#"))
+        if row.pop("dataset") == panel.dataset and panel.official
+    ]
 
 
 class Tables:
@@ -228,3 +264,57 @@ def _agreement(found: Agreement | None, has_bias: bool = True) -> list[Cell]:
 
 def _code(phase: int) -> str:
     return "unlabelled" if phase == UNLABELLED else f"P{phase + 1}"
+
+
+def cost_table(datasets: Sequence[Results], costs: Path, stale: Collection[str]) -> Table:
+    measured = COSTS.read_json(costs)
+    hardware = {_hardware(row) for results in datasets for row in results.panel.rows if _was_trained(row)}
+
+    def lines(results: Results) -> Iterator[Line]:
+        for row in results.panel.rows:
+            accuracy, cost = results.summary(row).mean["accuracy"], measured["models"].get(row.runs[0].folder, {})
+            cells = [
+                [Value(accuracy, merit=round(accuracy, 1))],
+                _figure(cost.get("parameters"), unit=1e6),
+                _figure(cost.get("operations"), unit=1e9),
+                _figure(_training_seconds(row), unit=60, competes=False),
+                _figure(cost.get("live_seconds"), unit=1e-3, competes=False),
+            ]
+            line = line_of(row, cells, stale)
+            has_note = len(hardware) > 1 and _was_trained(row)
+            yield line._replace(notes=[*line.notes, f"Trained on {_hardware(row)}."]) if has_note else line
+
+    caption = (
+        "Accuracy is in percent. Parameters and operations are those of all stages, and operations are those of the "
+        "matrix products and convolutions for one second of video. Training time is that of one run, with its earlier "
+        "stages and validation, but without computing features or cross-fitted copies. A live frame is the median time "
+        "to recognise one more second. Times vary from run to run, so none is marked as the best."
+    )
+    remarks = [f"Trained on {each}." for each in hardware if len(hardware) == 1]
+    if measured["models"]:
+        remarks.append(f"Live frames were timed on {measured['device']}.")
+    return Table("cost", "What each method costs", caption, TABLE_COLUMNS["cost"], blocks_of(datasets, lines), remarks)
+
+
+def _figure(amount: float | None, unit: float, competes: bool = True) -> list[Value]:
+    """Make a cell with two significant digits or more, since small and full-size models differ a millionfold."""
+    if amount is None:
+        return []
+    number = amount / unit
+    decimals = min(max(1 - int(np.floor(np.log10(number))), 0), 7) if number else 0
+    return [Value(number, f"{{:.{decimals}f}}", merit=-round(number, decimals) if competes else None)]
+
+
+def _was_trained(row: Row) -> bool:
+    return row.origin != "predictions" and all("progress" in stage.read_record() for stage in row.runs[0].stages)
+
+
+def _training_seconds(row: Row) -> float | None:
+    if not _was_trained(row):
+        return None
+    return float(np.mean([sum(stage.read_record()["progress"]["seconds"] for stage in run.stages) for run in row.runs]))
+
+
+def _hardware(row: Row) -> str:
+    jobs = [job for run in row.runs for stage in run.stages for job in stage.read_record()["jobs"]]
+    return " and ".join(sorted({f"{job['ranks']} × {job['device']}" for job in jobs}))

@@ -6,8 +6,7 @@ from mosformer.config.reports import BootstrapSettings
 from mosformer.evaluation.results import Results
 from mosformer.evaluation.significance import LEVEL, Difference, fewest_to_tell
 from mosformer.report.cells import Group
-from mosformer.report.gains import p_value
-from mosformer.report.score_lines import group_of
+from mosformer.report.scores import group_of, p_value
 from mosformer.report.wording import counted, marked_title
 
 

@@ -24,7 +24,7 @@ def is_stale(row: Row, stale: Collection[str]) -> bool:
 
 
 def marked_title(row: Row, stale: Collection[str]) -> str:
-    """Where there is no room for notes."""
+    """Return a row's title with its caveats in brackets, for places that have no room for notes."""
     applies = {
         "true history": row.true_history,
         "offline": row.is_offline and "offline" not in row.title.lower(),

@@ -18,7 +18,7 @@ from mosformer.datasets.recordings import as_unicode, in_natural_order
 from mosformer.datasets.source_files import SourceFile, recording_id
 from mosformer.errors import InputError, list_some
 from mosformer.formats.files import atomic, decode_text, require_suffix
-from mosformer.report.plain_text import inert
+from mosformer.report.table_files import inert
 from mosformer.study.operations import Operation
 
 log = logging.getLogger(__name__)

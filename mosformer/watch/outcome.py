@@ -10,7 +10,7 @@ from mosformer.errors import list_some
 from mosformer.evaluation.long_form import METRICS_TABLE
 from mosformer.formats.parquet import read_table
 from mosformer.report.cells import Group
-from mosformer.report.score_lines import HEADINGS, group_of, reported_metrics
+from mosformer.report.scores import HEADINGS, group_of, reported_metrics
 from mosformer.report.wording import marked_title
 from mosformer.runs.comparison import Comparison, Panel
 

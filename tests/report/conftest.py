@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import pytest
 
 from mosformer.config.reports import TABLE_NAMES
-from mosformer.report.curves import draw_curves
-from mosformer.report.page.build import render_page
+from mosformer.report.page import render_page
+from mosformer.report.plots import draw_curves
 from mosformer.runs.comparison import Comparison
 from tests.report.support import EVERYTHING, make_up
 

@@ -13,8 +13,7 @@ from mosformer.formats.predictions import write_bare_predictions, write_predicti
 from mosformer.formats.timelines import Timeline
 from mosformer.plan.plan import Plan
 from mosformer.plan.reports import costed_runs
-from mosformer.report.cost import COSTS
-from mosformer.report.tables import Tables
+from mosformer.report.tables import COSTS, Tables
 from mosformer.runs.folder import RUN_RECORD
 
 LONG_NAME = "A hierarchical spatio-temporal transformer with a very_long_and_unbroken_identifier_v2"
@@ -29,6 +28,7 @@ EVERYTHING = {
 }
 RECORD = {
     "versions": {},
+    "code": {},
     "finished": "2026-01-01",
     "jobs": [{"ranks": 1, "device": "a stand-in", "commit": "a"}],
     "progress": {"seconds": 90_000.0, "losses": [2.0, 1.0, 0.7], "accuracies": [60.0, None, 70.0]},

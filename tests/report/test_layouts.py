@@ -9,11 +9,9 @@ from matplotlib.text import Text
 from mosformer.config.reports import PAGES, TABLE_COLUMNS, FigureSettings, LatexSettings
 from mosformer.plan.jobs import ReportJob
 from mosformer.report import style
-from mosformer.report.agreement import draw_agreement
-from mosformer.report.curves import draw_curves
-from mosformer.report.figure2 import figure2_group
-from mosformer.report.latex.table import to_latex
-from mosformer.report.ribbons import draw_ribbons
+from mosformer.report.latex import to_latex
+from mosformer.report.plots import draw_agreement, draw_curves
+from mosformer.report.ribbons import draw_ribbons, figure2_group
 from mosformer.runs.comparison import Comparison
 from tests.report.support import make_up
 from tests.support import require_program

@@ -11,11 +11,10 @@ from mosformer.config.settings import load_settings
 from mosformer.errors import InputError
 from mosformer.evaluation.results import Results
 from mosformer.formats.label_tables import split_path, write_label_table
-from mosformer.report.figure2 import choose_videos
-from mosformer.report.latex.document import compile_tables
-from mosformer.report.latex.table import to_latex
-from mosformer.report.page.build import render_page
-from mosformer.report.plain_text import to_csv, to_markdown
+from mosformer.report.latex import compile_tables, to_latex
+from mosformer.report.page import render_page
+from mosformer.report.ribbons import choose_videos
+from mosformer.report.table_files import to_csv, to_markdown
 from tests.report.support import make_up
 from tests.support import RIVALS, require_program
 
@@ -121,13 +120,13 @@ def test_the_reproduction_table_gives_the_difference(tables):
     ]
 
 
-def test_each_rerun_stands_beside_its_quoted_figure_but_a_namesake_does_not(tables):
-    own = {"variants": {"LoViT": {"training": {"epochs": 1}}}}  # a MoSFormer, from before we had a LoViT
+def test_each_rerun_stands_beside_its_quoted_figure(tables):
+    own = {"variants": {"LoViT": {"training": {"epochs": 1}}}}
     built = tables(preset="paper", use_datasets="cholec80", use_variants=RIVALS, **own)
     rows = records(built.reproduction())
     quoted = {row["Method"]: float(row["Accuracy"]) for row in rows if row["Source"] == "paper"}
-    assert quoted == {"TeSTra": 90.1, "Trans-SVNet": 89.1, "SKiT": 92.5}
-    assert [row["Source"] for row in rows] == ["measured", "paper", "difference"] * 3
+    assert quoted == {"TeSTra": 90.1, "Trans-SVNet": 89.1, "LoViT": 91.5, "SKiT": 92.5}
+    assert [row["Source"] for row in rows] == ["measured", "paper", "difference"] * 4
     for name in ("table1", "table2", "consistency", "protocols", "reproduction"):
         assert "A reconstruction" in to_latex(getattr(built, name)())
 

@@ -1,21 +1,48 @@
-"""A table as one `tabular`, or as floats that each fit a page."""
+"""Tables as LaTeX that needs only booktabs, and compiled into one PDF."""
 
+import re
+import shutil
+import subprocess
+import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import zip_longest
+from pathlib import Path
 from typing import NamedTuple
 
 from mosformer.config.reports import PAGES, LatexSettings
-from mosformer.report.arrangement import arrange
-from mosformer.report.cells import Block, Line, Table, Value, value_lines
-from mosformer.report.latex.fit import POINTS_A_MILLIMETRE, SMALL, fit_table, marks_width
-from mosformer.report.latex.text import escape, escape_paragraph, printable, width_of, wrap
+from mosformer.errors import InputError
+from mosformer.formats.files import atomic
+from mosformer.report.cells import Block, Line, Table, Value, arrange, value_lines
+from mosformer.report.typesetting import (
+    POINTS_A_MILLIMETRE,
+    SMALL,
+    escape,
+    escape_paragraph,
+    fit_table,
+    marks_width,
+    printable,
+    width_of,
+    wrap,
+)
 
 _LEADING = 1.2  # the distance of lines, over their size
 _RULE = 6  # points, with its margins
 _GAP = 2  # points, below a line that takes many rows
 _CAPTION_SIZE, _CAPTION_MARGINS = 10, 30
 _COLUMN_MILLIMETRES = 122  # what is wider stands across both columns of a page
+
+# Each float becomes a page of its own size.
+_PREAMBLE = r"""\documentclass{article}
+\usepackage{booktabs}
+\pdfhorigin=1cm \pdfvorigin=1cm \belowcaptionskip=4pt
+\makeatletter
+\newcommand\startpage[1]{\setbox0\vbox\bgroup\hsize=#1\@parboxrestore\def\@captype{table}}
+\newcommand\finishpage{\egroup\pdfpagewidth=\dimexpr\wd0+2cm\pdfpageheight=\dimexpr\ht0+\dp0+2cm\shipout\box0}
+\makeatother
+\renewenvironment{table}{\startpage{%dmm}}{\finishpage}
+\renewenvironment{table*}{\startpage{%dmm}}{\finishpage}
+"""
 
 
 class Source(NamedTuple):
@@ -53,7 +80,7 @@ class _Setter:
         return "table*" if self.fit.millimetres > _COLUMN_MILLIMETRES else "table"
 
     def bare(self) -> list[str]:
-        """The caption is a comment, for the user's own. What the marks mean stays in the table."""
+        """Set the `tabular` alone, with its notes. The caption becomes a comment, since users write their own."""
         table = self.table
         notes = self._paragraphs([table.warning], table.lines, self.fit.width).lines
         across = rf"\multicolumn{{{self.count}}}{{@{{}}p{{{self.fit.width:.1f}pt}}@{{}}}}"
@@ -64,7 +91,7 @@ class _Setter:
         return [*comments, r"\begingroup", *self._tabular(table.blocks, last_rows).lines, r"\endgroup"]
 
     def floats(self) -> list[str]:
-        """What is too tall for a page goes on in another float, with the same number."""
+        """Set the table as floats. What is too tall for a page goes on in another float, with the same number."""
         room = PAGES[self.settings.layout].height * POINTS_A_MILLIMETRE
         parts: list[list[Block]] = [[]]
 
@@ -114,7 +141,7 @@ class _Setter:
         )
 
     def _paragraphs(self, texts: Sequence[str], lines: Sequence[Line], width: float) -> Source:
-        """These texts, and then the notes of those lines."""
+        """Set these texts, and then the notes of those lines."""
         used = {note for line in lines for note in line.notes}
         room = width - 2 * SMALL  # beside a mark
         plain = [text for text in texts if text]
@@ -139,7 +166,7 @@ class _Setter:
         return _joined([Source(start, _RULE), self._headings(), *body, Source(end, 2 * _RULE)])
 
     def _headings(self) -> Source:
-        """One of several words may take several lines. All end on the last."""
+        """Set the headings, which may wrap, so that they all end on one line."""
         pairs = zip(self.table.headings, self.fit.columns, strict=True)
         upwards = [[escape(text) for text in reversed(wrap(heading, self.fit.size, width))] for heading, width in pairs]
         rows = self._rows(upwards)
@@ -172,7 +199,7 @@ class _Setter:
         return _joined([rows, Source([rf"\addlinespace[{_GAP}pt]"], _GAP)]) if is_tall else rows
 
     def _text(self, text: str, width: float, after: str = "", after_width: float = 0) -> list[str]:
-        """A cell's rows. One that wraps hangs into empty rows below, so that the figures beside it stay together."""
+        """Set a cell of text. If it wraps, it hangs into empty rows, so that the figures beside it stay together."""
         size = self.fit.size
         if width_of(printable(text), size) + after_width <= width:
             return [escape(text) + after]
@@ -193,3 +220,21 @@ class _Setter:
 def _figure(value: Value) -> str:
     text = escape(value.text).replace("-", "$-$")
     return rf"\textbf{{{text}}}" if value.is_best else text
+
+
+def compile_tables(tables: Sequence[Path], target: Path, settings: LatexSettings) -> None:
+    if not shutil.which("pdflatex"):
+        raise InputError(f"{target}: needs pdflatex, which is not installed")
+    widths, sources = PAGES[settings.layout].widths, [path.read_text("utf-8") for path in tables]
+    if settings.bare:
+        sources = [f"\\begin{{table*}}\n{source}\\end{{table*}}\n" for source in sources]
+    document = [_PREAMBLE % (widths[0], widths[-1]), r"\begin{document}", *sources, r"\end{document}"]
+    with tempfile.TemporaryDirectory() as folder, atomic(target) as partial:
+        Path(folder, "tables.tex").write_text("\n".join(document), "utf-8")
+        command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "-no-shell-escape", "tables.tex"]
+        latex = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+        if latex.returncode:
+            raise InputError(
+                f"{target}: pdflatex failed: {' '.join(re.findall('^! (.*)', latex.stdout, re.MULTILINE))}"
+            )
+        shutil.copyfile(Path(folder, "tables.pdf"), partial)

@@ -1,16 +1,59 @@
-"""The table of gains over a reference row, for the workflow and for `mosformer compare`."""
+"""Scores as the lines of a table, and their gains over a reference, for the workflow and `mosformer compare`."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from mosformer.config.reports import BootstrapSettings
-from mosformer.evaluation.results import Results
+from mosformer.evaluation.results import Results, Summary
 from mosformer.evaluation.significance import LEVEL, Gain, fewest_to_tell
-from mosformer.report.cells import Line, Table, Value
-from mosformer.report.score_lines import blocks_of, line_of, reported_headings, reported_metrics, score_cells
-from mosformer.report.wording import counted, marked_title
+from mosformer.report.cells import Block, Cell, Group, Line, Table, Value
+from mosformer.report.wording import counted, marked_title, row_notes
+from mosformer.runs.comparison import Panel, Row
+
+HEADINGS = {"accuracy": "Accuracy", "precision": "Precision", "recall": "Recall", "f1": "F1", "jaccard": "Jaccard"}
+_BETTER_LOW = ("delay", "missed_transitions", "calibration_error")
+_WITHOUT_BEST = ("true_segments", "confidence")
 
 _LEAST_PRINTED = 0.001
 _FEWEST_FOR_INTERVALS = 5
+
+
+def blocks_of(datasets: Iterable[Results], lines: Callable[[Results], Iterable[Line]]) -> list[Block]:
+    return [Block(results.panel, list(lines(results))) for results in datasets]
+
+
+def group_of(row: Row) -> Group:
+    return Group.SEES_MORE if row.true_history or row.is_offline else Group.OURS if row.is_ours else Group.RERUN
+
+
+def line_of(row: Row, cells: Sequence[Cell], stale: Collection[str], measures: str = "") -> Line:
+    return Line([row.title, *cells], row_notes(row, stale), row.variant, group_of(row), measures)
+
+
+def reported_metrics(panel: Panel) -> list[str]:
+    return ["accuracy", "precision", "recall", "jaccard" if panel.protocol == "pooled" else "f1"]
+
+
+def reported_headings(datasets: Iterable[Results]) -> list[str]:
+    last = sorted({HEADINGS[reported_metrics(results.panel)[-1]] for results in datasets}, reverse=True)
+    return ["Accuracy", "Precision", "Recall", "/".join(last)]
+
+
+def score_cells(summary: Summary, metrics: Iterable[str]) -> list[list[Value]]:
+    cells = []
+    for metric in metrics:
+        cells.append([Value(summary.mean[metric], merit=_merit(summary, metric))])
+        if metric == "accuracy" and "accuracy_std" in summary.mean:
+            cells[-1].append(Value(summary.mean["accuracy_std"], " ± {:.1f}", "SD over videos"))
+        if summary.spread:
+            cells[-1].append(Value(summary.spread[metric], "SD {:.1f}", "SD over runs", line=1))
+    return cells
+
+
+def _merit(summary: Summary, metric: str) -> float | None:
+    printed = round(summary.mean[metric], 1)
+    if metric == "segments":
+        return -round(abs(printed - round(summary.mean["true_segments"], 1)), 1)
+    return None if metric in _WITHOUT_BEST else -printed if metric in _BETTER_LOW else printed
 
 
 def gains_table(
@@ -22,7 +65,7 @@ def gains_table(
     on_scores: str,
     stale: Collection[str] = (),
 ) -> Table:
-    """`reference` is a row's variant, and `on_scores` is what the caption says of the scores themselves."""
+    """Tabulate each row's gain over the variant `reference`. `on_scores` is the caption's text on the scores."""
 
     def lines(results: Results) -> Iterator[Line]:
         own_reference = results.reference_for(reference)

@@ -1,1 +1,0 @@
-"""Tables as LaTeX that needs only booktabs, and that fits the page of a layout."""
