@@ -10,6 +10,7 @@ from pathlib import Path
 from time import sleep
 
 import requests
+import tenacity
 from tqdm import tqdm
 
 from mosformer.config.dataset import Download
@@ -19,18 +20,20 @@ from mosformer.formats.files import Format, exclusively, sha256_of
 log = logging.getLogger(__name__)
 
 DOWNLOAD_RECORD = Format("download record", 1)
-_PAUSES = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)  # seconds, after each try in a row that got no further
-_LONGEST_PAUSE = 3600
+_TRIES = 11  # in a row that get no further
+_LONGEST_PAUSE_SECONDS = 3600
 _TIMEOUT_SECONDS = 60
 _CHUNK_BYTES = 2**16
 _PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
-_BROKEN_CONNECTION = (requests.ConnectionError, requests.Timeout, requests.exceptions.ChunkedEncodingError)
 
 
 class _TryAgain(Exception):
     def __init__(self, cause: str, pause: float = 0) -> None:
         super().__init__(cause)
         self.pause = pause
+
+
+_PASSING_FAULTS = (_TryAgain, requests.ConnectionError, requests.Timeout, requests.exceptions.ChunkedEncodingError)
 
 
 def download(wanted: Download, target: Path) -> None:
@@ -58,20 +61,45 @@ def partial_path(target: Path) -> Path:
 
 
 def _fetch_patiently(wanted: Download, partial: Path) -> None:
+    """Give up only after many tries in a row have got no further."""
     partial.touch()
-    furthest, failures = partial.stat().st_size, 0
-    while True:
-        try:
-            return _fetch(wanted, partial)
-        except (_TryAgain, *_BROKEN_CONNECTION) as error:
-            if partial.stat().st_size > furthest:
-                furthest, failures = partial.stat().st_size, 0
-            if failures == len(_PAUSES):
-                raise InputError(f"{wanted.url}: gave up after {failures + 1} tries ({error})") from None
-            pause = min(max(_PAUSES[failures], getattr(error, "pause", 0)), _LONGEST_PAUSE)
-            log.warning("%s: %s; trying again in %d s", wanted.url, error, pause)
-            sleep(pause)
-            failures += 1
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(_PASSING_FAULTS),
+        stop=tenacity.stop_after_attempt(_TRIES),
+        wait=_pause,
+        sleep=sleep,
+        before_sleep=lambda state: log.warning(
+            "%s: %s; trying again in %d s", wanted.url, _fault(state), state.upcoming_sleep
+        ),
+        reraise=True,
+    )
+    is_whole = False
+    try:
+        while not is_whole:
+            is_whole = retrying(_fetch_beyond, wanted, partial, partial.stat().st_size)
+    except _PASSING_FAULTS as error:
+        raise InputError(f"{wanted.url}: gave up after {_TRIES} tries ({error})") from None
+
+
+def _fault(state: tenacity.RetryCallState) -> BaseException | None:
+    return state.outcome.exception() if state.outcome else None
+
+
+def _pause(state: tenacity.RetryCallState) -> float:
+    """Double the pause each time, and wait at least as long as the server asks."""
+    asked = getattr(_fault(state), "pause", 0)
+    return min(max(tenacity.wait_exponential()(state), asked), _LONGEST_PAUSE_SECONDS)
+
+
+def _fetch_beyond(wanted: Download, partial: Path, size: int) -> bool:
+    """Return whether all has arrived. A try that breaks off counts as a failure only if it did not get past `size`."""
+    try:
+        _fetch(wanted, partial)
+    except _PASSING_FAULTS:
+        if partial.stat().st_size <= size:
+            raise
+        return False
+    return True
 
 
 def _version_path(partial: Path) -> Path:
@@ -110,7 +138,7 @@ def _fetch(wanted: Download, partial: Path) -> None:
 
 
 def _check_response(response: requests.Response, wanted: Download, have: int) -> tuple[int, int | None]:
-    """Where in the file the response starts, and the whole file's size if that is known."""
+    """Return where in the file the response starts, and the whole file's size if that is known."""
     answer = f"the server answered {response.status_code} {response.reason}"
     if response.status_code in _PASSING_STATUSES:
         asked = response.headers.get("Retry-After", "")

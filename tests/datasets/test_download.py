@@ -100,7 +100,7 @@ def test_a_busy_server_is_given_time(server, target):
 
 
 def test_what_arrived_outlives_giving_up_but_is_never_spliced(server, target):
-    server.moods = ["drop", *[503] * 10]
+    server.moods = ["drop", *[503] * 11]
     with pytest.raises(InputError, match=r"gave up after 11 tries.*503"):
         download(Download(url=server.url), target)
     server.content = zipped({"other.mp4": bytes(500_000)})
