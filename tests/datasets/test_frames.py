@@ -102,6 +102,13 @@ def test_the_margin_cut_equals_a_median_filters():
         assert np.array_equal(cut_margin(frame), frame[top : top + height, 10 + left : 10 + left + width])
 
 
+@pytest.mark.parametrize(("grey", "width"), [(15, 200), (16, 380)])
+def test_the_margin_is_what_is_no_brighter_than_15(grey, width):
+    frame = np.full((300, 400, 3), grey, np.uint8)
+    frame[:, 100:300] = 200
+    assert cut_margin(frame).shape == (300, width, 3)
+
+
 def test_a_black_frame_stays_whole():
     assert cut_margin(np.zeros((480, 854, 3), np.uint8)).shape == (300, 533, 3)
 

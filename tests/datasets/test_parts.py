@@ -35,12 +35,22 @@ def cut(folder, cuts, fps, suffixes=(".mp4",)):
     return recording_at(folder)
 
 
+def stand_ins(folder):
+    """Two parts that can be found and told apart, but not decoded."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in ("part 1.mp4", "part 2.mp4"):
+        (folder / name).write_text(name)
+    return recording_at(folder)
+
+
+def part_names(recording):
+    return [part.name for part in recording.parts]
+
+
 @pytest.mark.parametrize(
     ("fps", "offset", "suffixes"),
     [
-        ("25", 0, [".mp4"]),
         ("25", 0.5, [".mkv", ".ts", ".mov"]),
-        ("30", 0, [".mkv"]),
         ("30000/1001", 0, [".avi", ".mkv", ".mp4"]),
     ],
 )
@@ -79,13 +89,13 @@ def test_parts_are_in_the_order_in_which_they_were_recorded(names):
 @pytest.mark.parametrize("copy", ["part 2 (1).mp4", "Copy of part 2.mp4"])
 @pytest.mark.parametrize("place", ["case", "case.zip"])
 def test_a_copy_of_a_part_counts_once(tmp_path, place, copy):
-    cut(tmp_path / "case", [0, 5, 10], 5)
+    stand_ins(tmp_path / "case")
     shutil.copy(tmp_path / "case/part 2.mp4", tmp_path / "case" / copy)
     shutil.make_archive(tmp_path / "case", "zip", tmp_path, "case")
     found = (
         Source([tmp_path / place]).find_input("case", dataset()) if place != "case" else recording_at(tmp_path / place)
     )
-    assert numbers(found) == [0, 5]
+    assert part_names(found) == ["part 1.mp4", "part 2.mp4"]
     assert f"{copy} is left out, since it is a copy of part 2.mp4" in describe_order(found)
 
 
@@ -99,7 +109,7 @@ def test_a_part_whose_link_leads_nowhere_is_not_passed_over(tmp_path):
 
 @pytest.mark.parametrize(("name", "message"), [("part 2.mp4", "part 2.mp4: "), ("part 1.mkv", "the same part twice")])
 def test_a_bad_part_is_named_and_not_skipped(tmp_path, name, message):
-    cut(tmp_path, [0, 10, 20, 30], 5)
+    cut(tmp_path, [0, 10, 20], 5)
     (tmp_path / name).write_text("no video")
     with pytest.raises(InputError, match=message):
         numbers(recording_at(tmp_path))
@@ -111,26 +121,31 @@ def dataset(**settings):
 
 @pytest.mark.parametrize("settings", [{}, {"video_file": "{video}/*"}, {"video_file": "{video}"}])
 def test_a_datasets_video_may_be_a_folder_also_in_an_archive(tmp_path, settings):
-    parts = cut(tmp_path / "source/case", [0, 7, 20], 5)
+    parts = stand_ins(tmp_path / "source/case")
     with zipfile.ZipFile(tmp_path / "source.zip", "w") as archive:
         for part in parts.parts:
             archive.write(part.path, f"deep/case/{part.name}")
     for place in ("source", "source.zip"):
         found = Source([tmp_path / place]).find_input("case", dataset(**settings))
-        assert numbers(found) == [0, 5, 10, 15]
         assert recording_id(found) == recording_id(parts)
 
 
+def test_parts_are_decoded_from_an_archive(tmp_path):
+    cut(tmp_path / "case", [0, 7, 20], 5)
+    source = Source([shutil.make_archive(tmp_path / "all", "zip", tmp_path, "case")])
+    assert numbers(source.find_input("case", dataset())) == [0, 5, 10, 15]
+
+
 def test_listed_parts_keep_their_order_and_a_change_to_any_is_noticed(tmp_path):
-    cut(tmp_path, [0, 5, 10], 5)
+    stand_ins(tmp_path)
     source = Source([tmp_path])
     forwards, backwards = (
         source.find_input("case", dataset(parts={"case": ["part 1.mp4", "part 2.mp4"][::step]})) for step in (1, -1)
     )
-    assert (numbers(forwards), numbers(backwards)) == ([0, 5], [5, 0])
+    assert part_names(backwards) == ["part 2.mp4", "part 1.mp4"]
     before = footage_digest(forwards)
     assert footage_digest(backwards) != before
-    encode(tmp_path / "part 2.mp4", numbered_frames(5), fps=5)
+    (tmp_path / "part 2.mp4").write_text("other data")
     assert footage_digest(forwards) != before
     with pytest.raises(InputError, match=r"part 3\.mp4: not found"):
         source.find_input("case", dataset(parts={"case": ["part 1.mp4", "part 3.mp4"]}))

@@ -52,12 +52,8 @@ def test_a_gap_may_last_longer_than_ten_minutes(tmp_path):
 def test_joined_transport_streams_follow_one_another(tmp_path, clocks):
     with (tmp_path / "joined.ts").open("wb") as joined:
         for index, clock in enumerate(clocks):
-            options = (
-                "-output_ts_offset",
-                str(clock),
-                "-muxrate",
-                "2M",
-            )  # ffmpeg takes the length from the last 250 kB
+            # ffmpeg takes the length from the last 250 kB.
+            options = ("-output_ts_offset", str(clock), "-muxrate", "2M")
             joined.write(encode(tmp_path / "part.ts", numbered_frames(10, 10 * index), *options, fps=5).read_bytes())
     assert read_numbers(decoded(tmp_path / "joined.ts")) == [0, 5, 10, 15, 20, 25]
 
@@ -68,13 +64,14 @@ def test_a_transport_stream_keeps_the_clock_of_its_sound(tmp_path):
     assert read_numbers(decoded(path)) == [0, 0, 0, 5, 10]
 
 
-def test_a_transport_stream_may_be_joined_between_key_frames(tmp_path):
+def test_a_transport_stream_may_be_joined_between_key_frames(tmp_path, caplog):
     every_four_seconds = ("-c:v", "libx264", "-x264-params", "keyint=100:scenecut=0")
     content = encode(tmp_path / "whole.ts", numbered_frames(200), *every_four_seconds).read_bytes()
     (tmp_path / "late.ts").write_bytes(content[len(content) // 188 // 8 * 188 :])
     numbers = read_numbers(decoded(tmp_path / "late.ts"))
     assert numbers[-1] >= 175
     assert np.diff(numbers[-4:]).tolist() == [25, 25, 25]
+    assert caplog.text == ""
 
 
 @pytest.mark.parametrize("suffix", ["avi", "asf", "mp4"])

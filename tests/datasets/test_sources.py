@@ -8,6 +8,7 @@ import pytest
 from mosformer import InputError, open_frames
 from mosformer.config.dataset import FrameSettings
 from mosformer.config.settings import load_dataset
+from mosformer.datasets.source_files import SourceFile, footage_digest
 from mosformer.datasets.sources import Source
 from mosformer.datasets.video.extraction import extract_frames
 from tests.support import encode, noise
@@ -140,3 +141,14 @@ def test_images_may_be_counted_in_brackets(tmp_path, cli):
     folder = write_images(tmp_path / "op", "op1.png", "op1 (2).png", "op1 (3).png")
     assert cli("extract", folder, "-o", tmp_path / "store", "--size", "8")[0] == 0
     assert np.array_equal(open_frames(tmp_path / "store")[:], noise(3)[..., ::-1])
+
+
+def test_a_large_video_is_sampled_from_all_over(tmp_path):
+    content = bytearray(np.random.default_rng(0).bytes(4 * 2**20))
+    (path := tmp_path / "video.mp4").write_bytes(content)
+    digests = [footage_digest(SourceFile(path))]
+    for start in range(0, len(content), len(content) // 8):  # each eighth in turn
+        content[start : start + len(content) // 8] = bytes(len(content) // 8)
+        path.write_bytes(content)
+        digests.append(footage_digest(SourceFile(path)))
+    assert len({digest["sample"] for digest in digests}) == 9

@@ -53,21 +53,8 @@ def split_by_size(folder, shares, packet_bytes=192, has_sound=True):
     every_three_seconds = ("-c:v", "libx264", "-x264-params", "keyint=30:scenecut=0")
     whole = encode(folder / "silent.m2ts", numbered_frames(120), *every_three_seconds, fps=10)
     if has_sound:
-        ffmpeg(
-            "-i",
-            whole,
-            "-f",
-            "lavfi",
-            "-i",
-            "sine=duration=12",
-            "-c:v",
-            "copy",
-            "-c:a",
-            "ac3",
-            "-b:a",
-            "32k",
-            whole := folder / "whole.m2ts",
-        )
+        sound = ("-f", "lavfi", "-i", "sine=duration=12", "-c:a", "ac3", "-b:a", "32k")
+        ffmpeg("-i", whole, *sound, "-c:v", "copy", whole := folder / "whole.m2ts")
     content = whole.read_bytes()
     cuts = [0, *(int(share * len(content)) // packet_bytes * packet_bytes for share in shares), None]
     (folder / "op").mkdir()

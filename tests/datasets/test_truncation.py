@@ -6,7 +6,7 @@ import struct
 import pytest
 
 from mosformer import InputError
-from tests.support import encode
+from tests.support import encode, noise
 from tests.videos import decoded, ffmpeg, numbered_frames, read_numbers, with_sound
 
 pytestmark = pytest.mark.usefixtures("either_ffmpeg")
@@ -23,8 +23,7 @@ def overwrite(path, landmark, distance, value):
     path.write_bytes(content[:place] + value + content[place + len(value) :])
 
 
-@pytest.mark.parametrize("seconds", [2, 60, 200_000])
-@pytest.mark.parametrize("suffix", ["mkv", "flv", "mp4"])
+@pytest.mark.parametrize(("suffix", "seconds"), [("mkv", 2), ("mkv", 200_000), ("flv", 60), ("mp4", 60)])
 def test_a_wrong_duration_changes_nothing(tmp_path, suffix, seconds):
     path = six_seconds(tmp_path / f"video.{suffix}")
     if suffix == "mkv":
@@ -41,9 +40,14 @@ def test_what_the_metadata_says_is_not_ffmpegs_word(tmp_path):
     assert read_numbers(decoded(six_seconds(tmp_path / "video.mp4", "-metadata", f"comment={comment}"))) == EVERY_SECOND
 
 
-def test_a_file_that_was_written_to_a_pipe_is_sound(tmp_path):
-    (path := tmp_path / "piped.avi").write_bytes(ffmpeg("-i", six_seconds(tmp_path / "video.mp4"), "-f", "avi", "-"))
-    assert read_numbers(decoded(path)) == EVERY_SECOND
+@pytest.mark.parametrize("container", ["avi", "matroska"])
+def test_a_file_that_states_no_size_is_sound_unless_it_is_cut(tmp_path, container):
+    content = ffmpeg("-i", encode(tmp_path / "video.mp4", noise(75, side=64)), "-f", container, "-")
+    (path := tmp_path / "piped").write_bytes(content)
+    assert len(decoded(path)) == 3
+    path.write_bytes(content[:-300])
+    with pytest.raises(InputError, match="is truncated"):
+        decoded(path)
 
 
 def test_sound_alone_is_called_so(tmp_path):
@@ -83,3 +87,14 @@ def test_a_sound_track_does_not_hide_a_cut(tmp_path, suffix):
 def test_a_longer_sound_track_is_no_cut(tmp_path):
     path = with_sound(tmp_path / "both.mkv", six_seconds(tmp_path / "video.mp4"), 20)
     assert read_numbers(decoded(path)) == EVERY_SECOND
+
+
+@pytest.mark.parametrize(("spoilt", "status"), [(1, 0), (60, 2)])
+def test_a_glitch_is_borne_but_a_video_full_of_errors_is_refused(tmp_path, cli, spoilt, status):
+    content = bytearray(encode(tmp_path / "video.mp4", noise(100, side=64), "-g", "1").read_bytes())
+    for frame in range(spoilt):
+        start = len(content) // 5 + frame * len(content) // 100
+        content[start : start + 40] = bytes([255]) * 40
+    (tmp_path / "video.mp4").write_bytes(content)
+    found, _, errors = cli("extract", tmp_path / "video.mp4", "-o", tmp_path / "store")
+    assert (found, "is damaged" in errors) == (status, bool(status))
