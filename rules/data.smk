@@ -1,6 +1,6 @@
 """From a dataset's source to stores and label tables."""
 
-from mosformer.plan.jobs import ExtractJob, StepsJob, SynthesisJob
+from mosformer.plan.jobs import StepsJob, SynthesisJob
 
 
 rule synthesise:
@@ -77,7 +77,7 @@ rule read_steps:
         "python -m workflow_scripts.read_steps {params.job:q} {output:q} --job-log {log:q}"
 
 
-# One video's frames or, in a dataset of features, those.
+# One video's frames.
 rule extract:
     input:
         input_archives,
@@ -87,11 +87,33 @@ rule extract:
     log:
         LOGS / "extract/{store}.log",
     params:
-        job=lambda wildcards, threads: ExtractJob.of(pending.stores[wildcards.store], threads).to_json(),
+        job=extract_job,
     threads: min(4, settings.compute.threads)
     resources:
         mem_mb=growing_memory(2000),
         runtime=growing_minutes(60),
+    conda:
+        "environment.yaml"
+    shell:
+        "python -m workflow_scripts.extract {params.job:q} {output:q} --job-log {log:q}"
+
+
+# All pending files of a dataset of features, since each takes less time than starting a job does.
+# Their stores lie beside the output. They are not declared, so those that are done outlive a job that fails.
+rule read_features:
+    input:
+        feature_archives,
+        always_runs("read_features"),
+    output:
+        touch(RESULTS / "features/{feature_files}/read.done"),
+    log:
+        LOGS / "read_features/{feature_files}.log",
+    params:
+        job=features_job,
+    localrule: True  # only the main process knows which files are pending
+    resources:
+        mem_mb=2000,
+        runtime=60,
     conda:
         "environment.yaml"
     shell:

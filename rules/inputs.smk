@@ -38,6 +38,11 @@ def input_archives(wildcards):
     return data.archives(data.input_names([video]), "videos")
 
 
+def feature_archives(wildcards):
+    data = pending.feature_files[wildcards.feature_files]
+    return data.archives(data.input_names(data.pending), "videos")
+
+
 def hub_weights(run):
     """A local file that is missing is for the job to report."""
     return [path for path in run.outside_weights if path in plan.hub_weights]

@@ -7,6 +7,7 @@ from mosformer.plan.downloads import download_notice
 from mosformer.plan.jobs import (
     AlignJob,
     DownloadJob,
+    ExtractJob,
     FilesJob,
     LabelsJob,
     MetricsJob,
@@ -31,6 +32,16 @@ def download_job(wildcards):
 def labels_job(wildcards):
     fold = pending.unread[wildcards.unread]
     return LabelsJob(location=fold.data.location, dataset=fold.dataset).to_json()
+
+
+def extract_job(wildcards, threads):
+    data, video = pending.stores[wildcards.store]
+    return ExtractJob.of(data, [video], threads).to_json()
+
+
+def features_job(wildcards):
+    data = pending.feature_files[wildcards.feature_files]
+    return ExtractJob.of(data, data.pending).to_json()
 
 
 def align_job(wildcards):

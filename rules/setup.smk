@@ -51,6 +51,7 @@ wildcard_constraints:
     archive=one_of(pending.archives),
     weights=one_of(pending.hub_weights),
     store=one_of(pending.stores),
+    feature_files=one_of(pending.feature_files),
     unread=one_of(pending.unread),
     unaligned=one_of(pending.unaligned),
     steps=one_of(pending.steps),

@@ -42,7 +42,7 @@ def run_pending_jobs(**overrides):
     for steps in pending.steps.values():
         read_steps.read(StepsJob.of(steps), steps.table)
     for store in pending.stores.values():
-        extract.extract(ExtractJob.of(store, threads=1), store.data.store(store.video))
+        extract.extract(ExtractJob.of(store.data, [store.video]), store.data.store(store.video))
     for fold in pending.unaligned.values():
         align.align(AlignJob(dataset=fold.dataset, as_read=as_read_path(fold.folder), stores=fold.data.folder))
 

@@ -120,6 +120,6 @@ def _add_eye(command: ArgumentParser) -> None:
 
 def _add_dataset(command: ArgumentParser, required: bool) -> None:
     command.add_argument(
-        "--dataset", metavar="NAME", required=required, help="cholec80, autolaparo, bernbypass70 or your own"
+        "--dataset", metavar="NAME", required=required, help="a published dataset, such as cholec80, or your own"
     )
     _add_configuration(command)

@@ -8,6 +8,8 @@
 config.dataset.Dataset:
   title: ''
   only_if_named: false
+  in_table1: false
+  in_table2: false
   source: []
   downloads: []
   licence: ''

@@ -30,7 +30,13 @@ Eye = Literal["left", "right", "top", "bottom"]
 MAX_PHASES = 256
 ARRAY_SUFFIXES = (".npy", ".npz", ".pt", ".pth", ".safetensors")
 Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]  # it becomes part of a path
+Parts = Annotated[list[str], OneOrMore, Distinct, Field(min_length=1)]  # one video's files, in order
 Classes = Annotated[list[str], Field(min_length=2, max_length=MAX_PHASES), Distinct]  # in the order of their ids
+# These settings of a dataset have no bearing on its frames, phases or splits.
+_INCIDENTAL = {
+    *("title", "only_if_named", "in_table1", "in_table2", "source", "downloads", "licence", "where_to_get"),
+    *("protocol", "folds", "extract_again", "steps", "corrections", "default_colours"),
+}
 
 
 def _require_video_field(pattern: str) -> str:
@@ -40,7 +46,7 @@ def _require_video_field(pattern: str) -> str:
 
 
 class FrameSettings(Section):
-    """How a video becomes one square picture a second."""
+    """These say how a video becomes one square picture a second."""
 
     size: Count = 250
     cut_margin: bool = False
@@ -63,7 +69,7 @@ class FrameSettings(Section):
 
 
 class FeatureFormat(Section):
-    """What files of features leave unsaid."""
+    """These say what files of features leave unsaid."""
 
     rate: Positive | None = None  # an array's rows a second; or the frames a second, where a table counts frames
     first_frame: CountOrZero | None = None  # where a table counts frames
@@ -74,7 +80,7 @@ class FeatureFormat(Section):
 
 
 class Download(Section):
-    """A zip archive on the web."""
+    """This is a zip archive on the web."""
 
     url: str = Field(pattern=r"^https?://[^/]")
     holds: Annotated[list[Content], OneOrMore] = ["videos", "labels"]
@@ -99,7 +105,7 @@ class Synthetic(Section):
 
 
 class Steps(Section):
-    """A second track of labels, for the methods that learn one beside the phases."""
+    """Steps are a second track of labels, for the methods that learn one beside the phases."""
 
     names: Classes
     labels: dict[str, Any]  # laid over the dataset's `labels`
@@ -111,7 +117,7 @@ class Steps(Section):
 
 
 class Corrections(Section):
-    """Operations that were corrected in the review page. They join the training videos."""
+    """Operations that were corrected in the review page join the training videos."""
 
     folder: str  # of the saved files
     recordings: str  # the folder that `mosformer predict` was given
@@ -125,6 +131,8 @@ class Reviewed(Section):
 class Dataset(Section):
     title: str = ""
     only_if_named: bool = False  # in `use_datasets`
+    in_table1: bool = False  # of the paper, whose figures are then quoted beside those of its official split
+    in_table2: bool = False  # of the paper, so that the ablations run on it unless `table2.datasets` says otherwise
     source: Annotated[list[str], OneOrMore] = []  # without one, `downloads` are fetched
     downloads: list[Download] = []
     licence: str = ""
@@ -133,9 +141,7 @@ class Dataset(Section):
     phases: Classes
     protocol: Protocol = "pooled"
     video_file: Annotated[str, AfterValidator(_require_video_field)] = "{video}.mp4"
-    parts: dict[
-        str, Annotated[list[str], OneOrMore, Distinct, Field(min_length=1)]
-    ] = {}  # some videos' files, in order
+    parts: dict[str, Parts] = {}
     features_file: Annotated[str, AfterValidator(_require_video_field)] | None = None  # in place of `video_file`
     features: FeatureFormat = FeatureFormat()
     cut_margin: bool = False
@@ -196,12 +202,12 @@ class Dataset(Section):
 
     @property
     def input_file(self) -> str:
-        """The pattern of the files that a model is given: videos, or their features."""
+        """This is the pattern of the files that a model is given: videos, or their features."""
         return self.features_file or self.video_file
 
     @property
     def feature_format(self) -> FeatureFormat | None:
-        """None for a dataset of video. A table counts frames as the label files do, unless it is told otherwise."""
+        """A dataset of video has none. A table counts frames as the label files do, unless it is told otherwise."""
         if not self.features_file:
             return None
         if self.features_file.lower().endswith(ARRAY_SUFFIXES):
@@ -223,7 +229,7 @@ class Dataset(Section):
 
     @property
     def own_videos(self) -> list[str]:
-        """Those that its source holds, and its label files describe."""
+        """These are the videos that its source holds, and its label files describe."""
         splits = self.random_splits or self.splits or self.split_files
         assert splits
         return splits.videos
@@ -235,17 +241,16 @@ class Dataset(Section):
         return self.labels.file.replace("{video}", video)
 
     def split_names(self) -> dict[Split, str]:
-        """The files that hold a fold's splits; none if the description lists them."""
+        """Return the files that hold a fold's splits. There are none if the description lists them."""
         return {} if self.splits else {split: getattr(self.split_files, split) for split in SPLITS}
 
     def label_names(self) -> list[str]:
-        """The files that a fold's labels and splits are read from."""
+        """List the files that a fold's labels and splits are read from."""
         return [*map(self.label_name, self.own_videos), *self.split_names().values()]
 
     def without_incidentals(self) -> "Dataset":
-        """This description without what has no bearing on frames, phases or splits."""
-        incidental = {"title", "source", "downloads", "licence", "where_to_get", "protocol", "folds", "extract_again"}
-        values = self.model_dump(exclude={*incidental, "only_if_named", "steps", "corrections", "default_colours"})
+        """Return this description with only the settings that its frames, phases and splits follow from."""
+        values = self.model_dump(exclude=_INCIDENTAL)
         del values["features"]["shown_as"]
         values["untagged_hd_colour"] = self.untagged_hd_colour or "bt601"
         return Dataset.parse(values, "dataset", stored=True)  # so that no default of theirs reaches a folder's name
@@ -271,7 +276,7 @@ class Dataset(Section):
         return stated if self.states_colours else stated.with_colours(self.default_colours)
 
     def of_fold(self, fold: int) -> "Dataset":
-        """This description without incidentals, with one fold's `splits` or `split_files` and no others."""
+        """Return this description without incidentals, with one fold's `splits` or `split_files` and no others."""
         splits = self.splits
         if drawn := self.random_splits:
             splits = Splits.parse(drawn.draw(fold), f"random_splits of {len(drawn.videos)} videos")
@@ -281,7 +286,7 @@ class Dataset(Section):
         )
 
     def steps_of_fold(self, fold: int) -> "Dataset":
-        """As `of_fold`, with the steps in the place of the phases, so that the same readers serve both."""
+        """Return `of_fold` with the steps in the place of the phases, so that the same readers serve both."""
         assert self.steps
         return self.of_fold(fold).model_copy(
             update={"phases": self.steps.names, "labels": self.steps.layout(self.labels)}

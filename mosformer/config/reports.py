@@ -71,7 +71,7 @@ class GainsSettings(Section):
 
 
 class Table2Settings(Section):
-    datasets: Annotated[list[str], OneOrMore] = []  # BernBypass70 if it is run, and else all
+    datasets: Annotated[list[str], OneOrMore] = []  # the paper's if it is run, and else all
 
 
 class Case(Section):

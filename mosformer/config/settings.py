@@ -44,7 +44,6 @@ PRESETS = {
     "features": Preset(["small-rivals", "features"], is_for_features=True),
     "tools": Preset(["small-rivals", "features", "tools"], is_for_features=True),
 }
-PAPER_DATASETS = ("bernbypass70", "cholec80", "autolaparo")
 Parts = Annotated[Count, Field(ge=2)]
 _KINDS_OF_SPLITS = ("random_splits", "splits", "split_files")  # a dataset goes by the first that is set
 _SHIPPED = Path(__file__).parents[1] / "presets"
@@ -198,8 +197,8 @@ class Settings(Section):
 
     @property
     def ablated_datasets(self) -> list[str]:
-        chosen = [name for name in self.run_datasets if name in (self.table2.datasets or ["bernbypass70"])]
-        return chosen or self.run_datasets
+        wanted = self.table2.datasets or [name for name, dataset in self.datasets.items() if dataset.in_table2]
+        return [name for name in self.run_datasets if name in wanted] or self.run_datasets
 
     def variants_on(self, dataset: str) -> list[str]:
         return [name for name in self.variants if self._is_used(name, dataset) and self._is_for(name, dataset)]

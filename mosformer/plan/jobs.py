@@ -20,9 +20,10 @@ from mosformer.runs.record import report_code_digest
 from mosformer.runs.transfers import Transfer
 
 if TYPE_CHECKING:  # a job needs these types, and none of the planning
+    from mosformer.plan.data import PlannedData
     from mosformer.plan.final import PlannedFinal
     from mosformer.plan.folds import PlannedFold, PlannedSteps
-    from mosformer.plan.pending import PartOf, PredictionsOf, StoreOf
+    from mosformer.plan.pending import PartOf, PredictionsOf
     from mosformer.plan.plan import Plan
     from mosformer.plan.reports import PlannedCases
     from mosformer.plan.runs import PlannedRun
@@ -61,14 +62,13 @@ class StepsJob(Section):
 class ExtractJob(Section):
     location: Location
     dataset: Dataset
-    video: str
+    videos: list[str]
     frames: FrameSettings
     threads: int
 
     @classmethod
-    def of(cls, store: "StoreOf", threads: int) -> Self:
-        data = store.data
-        return cls(location=data.location, dataset=data.dataset, video=store.video, frames=data.frames, threads=threads)
+    def of(cls, data: "PlannedData", videos: list[str], threads: int = 1) -> Self:
+        return cls(location=data.location, dataset=data.dataset, videos=videos, frames=data.frames, threads=threads)
 
 
 class AlignJob(Section):

@@ -72,6 +72,9 @@ class Pending:
             },
             lambda store: store.video not in store.data.pending,
         )
+        self.feature_files = self._select(
+            {data.id: data for data in datasets if data.dataset.features_file}, lambda data: not data.pending
+        )
         self.unread = self._select(plan.folds, lambda fold: fold.is_read)
         self.unaligned = self._select(plan.folds, lambda fold: fold.is_aligned)
         self.steps = self._select(plan.steps, lambda steps: steps.is_read)
@@ -101,17 +104,22 @@ class Pending:
         }
 
     def files_of(self, stores: PlannedData | PlannedFeatures, videos: Collection[str] | None = None) -> list[Path]:
-        """What a job waits for before it reads these videos' stores, or all: for features, their parts' records."""
+        """What a job waits for before it reads these videos' stores, or all: for features, their jobs' records."""
         videos = stores.videos if videos is None else videos
-        if isinstance(stores, PlannedData):
+        if isinstance(stores, PlannedFeatures):
+            records = {stores.folder / f"{part}.json": own for part, own in stores.parts.items()}
+            outdated = {path for path in records if f"{stores.id}/{path.stem}" in self.parts}
+        elif stores.dataset.features_file:
+            records = {stores.folder / "read.done": stores.videos}
+            outdated = set(records) if stores.id in self.feature_files else set()
+        else:
             return [stores.store(video) for video in videos]
         unmade = set() if self.plan.decided else set(videos).intersection(stores.pending)
-        records = {stores.folder / f"{part}.json": own for part, own in stores.parts.items()}
         # One that exists is kept among the inputs, or Snakemake would see them change.
         return [
             path
             for path, own in records.items()
-            if unmade.intersection(own) or (path.exists() and f"{stores.id}/{path.stem}" not in self.parts)
+            if unmade.intersection(own) or (path.exists() and path not in outdated)
         ]
 
     def sources_of(self, part: PartOf) -> list[Path]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from mosformer.config.dataset import Dataset
 from mosformer.config.method import Variant
-from mosformer.config.settings import PAPER_DATASETS, is_official
+from mosformer.config.settings import is_official
 from mosformer.errors import list_some
 from mosformer.plan.data import PlannedData
 from mosformer.plan.folds import PlannedFold
@@ -132,7 +132,7 @@ def title_with_caveat(data: PlannedData) -> str:
 def panel_of(data: PlannedData, folds: Sequence[PlannedFold], rows: list[Row], ablated: bool) -> Panel:
     dataset = data.dataset
     has_official_split = is_official(data.name, dataset)
-    is_quoted = has_official_split and data.name in PAPER_DATASETS and not dataset.features_file
+    is_quoted = has_official_split and dataset.in_table1 and not dataset.features_file
     return Panel(
         dataset=data.name,
         title=dataset.title or data.name,

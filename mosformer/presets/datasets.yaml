@@ -3,6 +3,8 @@
 datasets:
   bernbypass70:
     title: BernBypass70
+    in_table1: true
+    in_table2: true
     licence: CC BY-NC-SA 4.0
     default_colours: bt601
     downloads:
@@ -99,6 +101,7 @@ datasets:
 
   cholec80:
     title: Cholec80
+    in_table1: true
     licence: CC BY-NC-SA 4.0
     default_colours: bt601
     downloads:
@@ -124,6 +127,7 @@ datasets:
 
   autolaparo:
     title: AutoLaparo
+    in_table1: true
     licence: CC BY-NC-SA 4.0
     default_colours: bt601
     where_to_get: Ask for task 1 through the form at https://autolaparo.github.io.

@@ -37,7 +37,7 @@ def plan_data(tmp_path, monkeypatch):
 
 
 def extracted_columns(data, video="a"):
-    job = ExtractJob(location=data.location, dataset=data.dataset, video=video, frames=data.frames, threads=1)
+    job = ExtractJob.of(data, [video])
     extract(job, data.store(video))
     return FeatureLayout.of_store(open_frames(data.store(video))).columns
 

@@ -44,9 +44,10 @@ def _prepare(path: Path) -> Path:
 
 
 def _label_folder(dataset: Dataset) -> str:
-    centre = "strasbourg" if dataset.videos[0].startswith("SBP") else "bern"
-    real_folders = {"{video}-phase.txt": "phase_annotations", "{video}.mp4.json": f"labels/{centre}/labels_by70"}
-    return real_folders.get(dataset.labels.file, "labels")
+    """Imitate the published layouts. Labels that come with split files lie in the same top folder as those."""
+    if dataset.split_files:
+        return str(Path("labels", *Path(dataset.split_files.train).parent.parts[:1], "labels_by70"))
+    return "phase_annotations" if dataset.labels.file == "{video}-phase.txt" else "labels"
 
 
 def _write_video(path: Path, seconds: Iterable[Pixels]) -> None:
