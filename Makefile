@@ -9,7 +9,7 @@ TORCH_INDEX ?= https://download.pytorch.org/whl/$(TORCH)
 # RUN_FLAGS go to `mosformer run`, such as --snakemake-output or -n.
 RUN := $(BIN)/python -m mosformer run $(RUN_FLAGS) --cores $(CORES)
 
-.PHONY: install demo sample sample-laptop tools test test-cluster lint
+.PHONY: install demo sample sample-laptop tools test test-all test-cluster lint
 
 # Every table and figure, from synthetic data.
 demo: $(INSTALLED)
@@ -27,8 +27,14 @@ sample sample-laptop tools: $(INSTALLED)
 SOURCE_SETTING := $(BIN)/python -c \
 	'import json, os; print("datasets=" + json.dumps({"cholec80": {"source": os.environ["CHOLEC80"]}}))'
 
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses $(TEST_WORKERS) --dist loadgroup
+
+# The quick tests. tests/conftest.py says which are slow.
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses $(TEST_WORKERS) --dist loadgroup
+	$(PYTEST) -m "not slow"
+
+test-all: test
+	$(PYTEST) -m slow
 
 # A very small workflow on a one-node SLURM of its own. It needs root.
 test-cluster: $(INSTALLED)

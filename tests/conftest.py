@@ -11,11 +11,39 @@ from mosformer.config.description import IMAGENET_MEAN, IMAGENET_STD
 from mosformer.runs.folder import RUN_RECORD, RunFolder
 from tests.support import CHECKOUT, give_up
 
+# A test is slow if it has one of these fixtures, lies under one of these paths, or is marked so.
+SLOW_FIXTURES = {"browser", "finished", "full_report", "trained"}
+SLOW_PATHS = (
+    # These run the workflow, or the product from end to end.
+    "workflow/",
+    "golden/test_release_",
+    "methods/test_own_methods.py",
+    "methods/test_rivals_in_the_workflow.py",
+    "methods/evidence/test_in_the_workflow.py",
+    "study/",
+    "use/test_own_dataset.py",
+    # These compile, start several processes, or build every method.
+    "test_bench.py",
+    "test_counts.py",
+    "methods/test_full_size.py",
+    "methods/test_on_fake_cuda.py",
+    "methods/mosformer/test_compilation.py",
+    "methods/mosformer/test_graphs.py",
+    "training/test_lack_of_memory.py",
+    "training/test_survival.py",
+    # These run ffmpeg or LaTeX many times.
+    "datasets/test_playback.py",
+    "datasets/test_truncation.py",
+    "report/test_layouts.py",
+)
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The tests that look at one finished workflow or report go to one worker, so that it is run once."""
+    """Mark the slow tests, and send those that share a finished workflow, report or training to one worker."""
     for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames) or item.nodeid.removeprefix("tests/").startswith(SLOW_PATHS):
+            item.add_marker(pytest.mark.slow)
         for fixture in {"finished", "full_report"}.intersection(item.fixturenames):
             item.add_marker(pytest.mark.xdist_group(fixture))
         if "trained" in item.fixturenames:

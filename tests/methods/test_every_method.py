@@ -38,6 +38,12 @@ CASES = [
     for kind in ("pixels", "encoder", "features")
     if (method, kind) not in CANNOT and (method not in MIDDLE_STAGES or kind == "features")
 ]
+# Each kind of task is killed once. A method on pixels trains all of its stages, so those need no case of their own.
+STAGES = {*MIDDLE_STAGES, *(method for method in METHODS if method.endswith("_trunk"))}
+KILLED_ON = dict.fromkeys(["testra", "skit", "hmm", "evidence_offline"], "features") | {"gru:Gru": "encoder"}
+FIRST_INPUT = dict(reversed(CASES))  # of those that each method can read
+KILLED = [(method, KILLED_ON.get(method, kind)) for method, kind in FIRST_INPUT.items() if method not in STAGES]
+CASES = list(dict.fromkeys([*KILLED, *CASES]))  # pytest shares a training among tests only by its place in the list
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -154,6 +160,7 @@ class Killed(BaseException):
     pass
 
 
+@pytest.mark.parametrize("trained", KILLED, ids="-".join, indirect=True)
 def test_a_killed_training_resumes_to_the_same_weights_whatever_the_test_labels(trained, tmp_path, monkeypatch):
     """Every stage is ended twice, within an epoch and at its end, and has no chance to save."""
     set_up(tmp_path, *trained.case)

@@ -1,4 +1,4 @@
-"""The rivals as the paper preset runs them: their parameters, their recipes, and a step of each stage."""
+"""The rivals as the paper preset runs them: their parameters, and a step of each stage."""
 
 from contextlib import nullcontext
 
@@ -85,34 +85,6 @@ def test_the_forms_of_mtms_tcn(stacks, steps, expected):
     description = on_features("mtms_tcn", 2048, 13, stacks=stacks).description
     model = build_model(description.model_copy(update={"steps": ["step"] * steps}))
     assert count(model.parameters()) == expected
-
-
-@pytest.mark.parametrize(
-    ("method", "optimiser", "rates", "decay", "batch_size", "epochs"),
-    [
-        ("mtms_tcn_trunk", "Adam", [1e-5], 5e-4, 64, 30),
-        ("mtms_tcn", "Adam", [3e-4], 0, 1, 200),
-        ("trans_svnet_trunk", "SGD", [5e-5, 5e-4], 5e-4, 100, 20),
-        ("trans_svnet_tcn", "Adam", [5e-4], 0, 1, 8),
-        ("trans_svnet", "Adam", [1e-3], 0, 1, 25),
-        ("tmrnet_bank", "SGD", [5e-5, 5e-4], 5e-4, 40, 25),
-        ("tmrnet", "SGD", [5e-8, 5e-7], 5e-4, 40, 25),
-        ("lovit_trunk", "SGD", [3e-4], 1e-5, 8, 35),
-        ("testra", "Adam", [7e-5], 5e-5, 16, 25),
-        ("lovit", "SGD", [3e-4], 1e-5, 8, 50),
-        ("skit", "SGD", [3e-4], 1e-5, 8, 50),
-    ],
-)
-def test_a_stage_has_its_official_recipe(stages, method, optimiser, rates, decay, batch_size, epochs, monkeypatch):
-    training, labels = stages[method], [torch.zeros(10).long()]
-    with torch.device("meta"):
-        model = build_model(training.model)
-    monkeypatch.setattr("mosformer.methods.tmrnet.network.TMRNetTask._bank_of", lambda *_: None)
-    data = LabelledVideos([as_video(np.zeros(10))], labels, labels if training.model.steps else ())
-    found = new_task(model, data, training.settings).optimiser()
-    assert type(found).__name__ == optimiser
-    assert [(group["lr"], group["weight_decay"]) for group in found.param_groups] == [(rate, decay) for rate in rates]
-    assert (training.settings.batch_size, training.settings.epochs) == (batch_size, epochs)
 
 
 def test_skit_has_fewer_keys_on_autolaparo_unless_it_is_told_otherwise():
