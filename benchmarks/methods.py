@@ -11,12 +11,11 @@ from time import perf_counter
 
 import torch
 
-from mosformer.bench.cost import noise
+from mosformer.bench.cost import count_operations, noise
 from mosformer.config.settings import load_settings
 from mosformer.datasets.features.reading import FeatureLayout
 from mosformer.inference.model import Model
 from mosformer.layers.device import choose_device, device_name, wait_for
-from mosformer.layers.operations import count_operations
 from mosformer.methods.models import build_model
 from mosformer.methods.start import with_features_like
 from mosformer.plan.plan import Plan

@@ -6,11 +6,13 @@ from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
 
 from mosformer.config.description import ModelDescription
 from mosformer.inference.model import Model
 from mosformer.inference.videos import Second
-from mosformer.layers.operations import count_operations
 from mosformer.live import Recognizer
 from mosformer.methods.stages import is_offline
 
@@ -60,3 +62,20 @@ def _median_seconds(step: Callable[[], object]) -> float:
         step()
         times.append(perf_counter() - start)
     return statistics.median(times)
+
+
+def count_operations(work: Callable[[], object]) -> int:
+    """Count the operations of matrix products and convolutions, without fused kernels, which hide theirs."""
+    had_fast_path = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        with (
+            sdpa_kernel(SDPBackend.MATH),
+            torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
+            torch.backends.cudnn.flags(enabled=False),
+            FlopCounterMode(display=False) as counter,
+        ):
+            work()
+    finally:
+        torch.backends.mha.set_fastpath_enabled(had_fast_path)
+    return counter.get_total_flops()
