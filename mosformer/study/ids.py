@@ -180,15 +180,17 @@ def _new_id(rows: Sequence[Row]) -> str:
 
 
 def _read_key(key: Path) -> list[Row]:
-    """The user may have chosen the ids, and added columns."""
+    """Read the key, in which the user may have chosen the ids, and added or moved columns."""
     if not key.exists():
         return []
     lines = decode_text(key.read_bytes(), key).splitlines(keepends=True)
     reader = csv.reader(lines, delimiter=max(",;\t", key="".join(lines[:1]).count))
     headings = [heading.strip() for heading in next(reader, [])]
-    headings[:2] = [heading.lower().replace(" ", "_") for heading in headings[:2]]
-    if set(headings[:2]) != set(_NEEDED):
-        raise InputError(f"{key}: is no key of study ids, whose first line begins with {','.join(_NEEDED)}")
+    plain = [heading.lower().replace(" ", "_") for heading in headings]
+    if not set(_NEEDED).issubset(plain):
+        raise InputError(f"{key}: is no key of study ids, whose first line has the headings {' and '.join(_NEEDED)}")
+    for heading in _NEEDED:
+        headings[plain.index(heading)] = heading
     rows: list[Row] = []
     for cells in (cells for cells in reader if "".join(cells).strip()):
         row, place = dict(zip(headings, map(str.strip, cells), strict=False)), f"{key}, line {reader.line_num}"
@@ -204,7 +206,7 @@ def _read_key(key: Path) -> list[Row]:
 
 
 def _write_key(key: Path, rows: Sequence[Row]) -> None:
-    """Whoever could not read the key before cannot read it afterwards."""
+    """Write the key, so that whoever could not read it before cannot read it afterwards."""
     mode = key.stat().st_mode if key.exists() else None
     with atomic(key) as written, written.open("w", encoding="utf-8-sig", newline="") as file:  # as Excel needs it
         writer = csv.DictWriter(file, list(dict.fromkeys(heading for row in rows for heading in row)))

@@ -1,5 +1,7 @@
 import json
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -15,9 +17,17 @@ GREY = 3  # which no phase looks like
 
 def film(path, course, *options, fps=5, side=32):
     """`course` has a colour and its seconds for each stretch."""
+    (path := Path(path)).parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(_encoded(path.suffix, tuple(course), options, fps, side))
+    return path
+
+
+@cache
+def _encoded(suffix, course, options, fps, side):
     colours = np.concatenate([COLOURS[[colour] * round(seconds * fps)] for colour, seconds in course])
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    return encode(Path(path), np.tile(colours[:, None, None], (1, side, side, 1)), *options, fps=fps)
+    frames = np.tile(colours[:, None, None], (1, side, side, 1))
+    with TemporaryDirectory() as folder:
+        return encode(Path(folder, f"film{suffix}"), frames, *options, fps=fps).read_bytes()
 
 
 def sheet(workbook="study.xlsx", name="Operations"):

@@ -46,11 +46,14 @@ def test_the_workbook_tells_an_absent_phase_from_a_failure_and_keeps_names_as_te
     assert (durations(table, "Meier"), durations(table, "=2+2")) == ([3, 4, 2], [2, 0, 3])
     assert np.isnan([*durations(table, "broken"), table["Total (s)"]["broken"]]).all()
     assert "broken.mp4" in table.Problem["broken"]
-    assert sheet(name="Summary").loc[[*NAMES, "Total"], "Mean (s)"].tolist() == [2.5, 4, 2.5, 7]
+    summary = sheet(name="Summary")
+    assert summary.loc[[*NAMES, "Total"], "Mean (s)"].tolist() == [2.5, 4, 2.5, 7]
+    assert summary.loc["Total"].tolist() == [2, 7, 2.8, 5, 6, 7, 8, 9]
     assert sheet(name="Segments").loc["Meier", "Start in part (s)"].tolist() == [0, 0.6, 4.6]
     cells = [cell for each in openpyxl.load_workbook("study.xlsx") for row in each.rows for cell in row]
     assert {cell.data_type for cell in cells} == {"s", "n"}
 
+    assert sorted(path.stem for path in Path("out").glob("*.csv")) == ["=2+2", "Meier"]
     seconds = pd.read_csv("out/Meier.csv")
     assert (seconds.part[2:4].tolist(), seconds.part_second[2:4].tolist()) == (["part 2.mp4", "part 10.mkv"], [2, 0.6])
     assert list(pd.read_csv("out/=2+2.csv")) == ["second", "phase", "phase_name", "confidence"]

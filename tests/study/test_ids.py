@@ -17,6 +17,7 @@ from mosformer.study.operations import Operation, find_operations
         ("Müller 1", "study_id,name\nA1,Müller\N{NO-BREAK SPACE}1\n"),
         ("Mu\N{COMBINING DIAERESIS}ller 1", "study_id,name\nA1,Müller 1\n"),
         ("Müller 1", "Name;Study ID\nMüller 1;A1\n"),
+        ("Müller 1", "age,name,study_id\n50,Müller 1,A1\n"),
     ],
 )
 def test_a_typed_key_gives_its_id_to_the_name_that_looks_the_same(tmp_path, name, key):
@@ -57,6 +58,10 @@ def test_an_id_follows_the_content_and_not_the_name(ids, tmp_path):
     assert ids({"renamed.mp4": "Abel"}) == {"renamed": first, "VID001": second}
     key = pd.read_csv(tmp_path / "key.csv", index_col="study_id")
     assert (len(key), key.name[first], key.renamed_to[first]) == (2, "VID001", "renamed")
+
+    key.loc[second, "recording"] = ""
+    key.to_csv(tmp_path / "key.csv")
+    assert ids({"VID001.mp4": "Berg, in full"})["VID001"] == second
 
 
 def test_an_operation_keeps_its_id_with_another_part_and_while_it_cannot_be_read(ids, tmp_path):

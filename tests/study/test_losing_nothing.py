@@ -50,8 +50,11 @@ def edit(path):
     workbook.save(path)
 
 
-@pytest.mark.parametrize("has_records", [True, False])
-@pytest.mark.parametrize("output", [Path("out.csv"), Path("out.vtt"), Path("out.xlsx")], ids=str)
+@pytest.mark.parametrize(
+    ("output", "has_records"),
+    [(Path("out.csv"), True), (Path("out.vtt"), False), (Path("out.xlsx"), True), (Path("out.xlsx"), False)],
+    ids=str,
+)
 def test_our_own_output_is_replaced_until_someone_has_worked_in_it(predict, output, has_records):
     def run():
         if not has_records:

@@ -7,11 +7,26 @@ from selenium.webdriver.common.by import By
 
 from mosformer.config.dataset import Dataset
 from mosformer.datasets.labels.reading import read_one_label_file
-from tests.browser import press, save_into, wait_for
+from tests.browser import chromium, press, save_into, wait_for
 from tests.study.support import GREY, NAMES, durations, film, sheet
 from tests.videos import ffmpeg, with_sound
 
 COURSE = [(0, 10), (GREY, 12), (0, 8), (1, 20), (2, 10)]
+
+
+@pytest.fixture(scope="module")
+def shared_browser(tmp_path_factory):
+    with chromium(tmp_path_factory.mktemp("browser")) as driver:
+        yield driver
+
+
+@pytest.fixture
+def browser(shared_browser):
+    """One browser serves all these tests, and forgets each one's edits and messages."""
+    yield shared_browser
+    shared_browser.execute_script("localStorage.clear()")
+    shared_browser.get("about:blank")
+    shared_browser.get_log("browser")
 
 
 def listed(browser):

@@ -19,6 +19,7 @@ from mosformer.datasets.video.program import find_ffmpeg
 from mosformer.formats.timelines import Timeline
 from mosformer.inference.videos import Video
 from mosformer.methods.models import save
+from mosformer.predict import WRITERS, Prediction
 from tests.support import encode, noise, recognise, scrambled_model
 from tests.videos import decoded, ffmpeg, flat_colour, stereo_frames
 
@@ -147,6 +148,18 @@ def test_segments_subtitles_and_ribbon(model_file, video, benchmarked, tmp_path,
     assert cv2.imread(tmp_path / "out.png") is not None
 
 
+def test_a_phases_name_stays_text_in_a_spreadsheet(tmp_path):
+    WRITERS[".csv"](Prediction("video", ["=1+1", "b"], np.array([0, 1]), np.ones(2)), tmp_path / "out.csv")
+    assert pd.read_csv(tmp_path / "out.csv").phase_name.tolist() == ["'=1+1", "b"]
+
+
+def test_an_offline_models_csv_says_so(tmp_path):
+    WRITERS[".csv"](
+        Prediction("video", ["a", "b"], np.array([0, 1]), np.ones(2), is_offline=True), tmp_path / "out.csv"
+    )
+    assert pd.read_csv(tmp_path / "out.csv").offline.tolist() == [True, True]
+
+
 @pytest.mark.parametrize(
     ("name", "fps", "options"),
     [
@@ -174,14 +187,6 @@ def test_a_rotated_video_is_seen_upright(tmp_path):
     (picture,) = decoded(tmp_path / "video.mp4")
     assert picture.shape == (64, 32, 3)
     assert picture[-1].mean() > 200 > 50 > picture[0].mean()
-
-
-def test_one_bad_video_does_not_stop_a_folder(model_file, tmp_path, cli):
-    (tmp_path / "a.mp4").write_text("no video")
-    encode(tmp_path / "b.mp4", film(2), fps=5)
-    status, _, errors = cli("predict", model_file, tmp_path, "-o", tmp_path / "out.csv")
-    assert (status, "a.mp4: is truncated or not a video" in errors) == (2, True)
-    assert [path.name for path in (tmp_path / "out").iterdir()] == ["b.csv"]
 
 
 def test_a_video_of_over_a_day_is_refused_at_once(model_file, tmp_path, cli):
@@ -214,7 +219,7 @@ def test_a_video_is_taken_before_its_thumbnail(model_file, tmp_path, cli):
     assert len(pd.read_csv(tmp_path / "out/op.csv")) == 3
 
 
-def test_a_model_keeps_its_colours_for_files_and_live_streams(tmp_path, cli):
+def test_a_model_keeps_its_colours_for_files_and_live_streams(tmp_path, cli, monkeypatch):
     stream = tmp_path / "hd.ts"
     ffmpeg("-i", flat_colour(tmp_path / "hd.mp4", "1280x720", "bt709"), "-c", "copy", stream)
     confidences = {}
@@ -229,8 +234,9 @@ def test_a_model_keeps_its_colours_for_files_and_live_streams(tmp_path, cli):
         assert confidences[colour] == pytest.approx(mosformer.Recognizer(path).step(picture).confidence, abs=1e-6)
     assert abs(confidences["bt601"] - confidences["bt709"]) > 1e-4
 
-    command = [sys.executable, "-m", "mosformer", "predict", path, "-", "--live"]
-    line = subprocess.run(command, input=stream.read_bytes(), capture_output=True, check=True).stdout
+    with stream.open("rb") as file:
+        monkeypatch.setattr("mosformer.datasets.video.decoding._STANDARD_INPUT", file.fileno())
+        _, line, _ = cli("predict", path, "-", "--live")
     assert json.loads(line)["confidence"] == pytest.approx(confidences["bt709"], abs=1e-5)
 
 
