@@ -142,6 +142,19 @@ class Source:
         videos = {match[1] for match in map(fitting.search, paths) if match}
         return sorted(video for video in videos if self.matches(pattern.replace("{video}", video)))
 
+    def videos_with_other_extensions(self, dataset: Dataset) -> list[SourceFile]:
+        """List the videos that only their extension keeps out of a dataset."""
+        pattern = PurePosixPath(dataset.input_file)
+        suffixes = {PurePosixPath(video.name).suffix.lower() for videos in self._videos_in.values() for video in videos}
+        others = sorted(suffixes - {pattern.suffix.lower()}) if is_video(pattern.name) else []
+        return [
+            file
+            for other in (str(pattern.with_suffix(suffix)) for suffix in others)
+            for video in self.videos_like(other)
+            if not self.matches(dataset.input_name(video))
+            for file in self.matches(other.replace("{video}", video))
+        ]
+
     def image_folders(self) -> list[str]:
         return sorted({file.name for files in self._by_name.values() for file in files if file.images})
 

@@ -23,14 +23,14 @@ Second = Pixels | Features  # as it is stored
 
 
 def window_seconds(second: int, frames: int, stride: int) -> NDArray[np.int64]:
-    """The seconds that the window ending at `second` shows. Near the start, the earliest one reached repeats."""
+    """Return the seconds that the window ending at `second` shows. Near the start, the earliest one repeats."""
     strides_back = np.arange(frames - 1, -1, -1)
     return second - stride * np.minimum(strides_back, second // stride)
 
 
 @dataclass(frozen=True)
 class Video:
-    """It has no labels, and its seconds count from the start of its timeline."""
+    """This is a video without its labels. Its seconds count from the start of its timeline."""
 
     timeline: Timeline
     store: Store | NDArray[Any]
@@ -56,7 +56,7 @@ class Video:
         return self.store[self.timeline.start + seconds]
 
     def holding(self, features: NDArray[Any]) -> "Video":
-        """With these, one a second of its timeline, in place of its store."""
+        """Return it with these features, one for each second of its timeline, in place of its store."""
         return Video(replace(self.timeline, start=0, stop=len(self)), features)
 
     def beginning(self, seconds: int) -> "Video":
@@ -97,14 +97,14 @@ def open_videos(timelines: Sequence[Timeline], stores: Path) -> list[Video]:
 
 
 def read_split(labels_folder: Path, split: Split) -> tuple[list[Timeline], list[Tensor]]:
-    """A split's timelines, and the phases on each."""
+    """Read a split's timelines, and the phases on each."""
     labels = read_label_table(split_path(labels_folder, split))
     timelines = [timeline for timeline in read_timelines(timelines_path(labels_folder)) if timeline.split == split]
     return timelines, [on_timeline(labels[timeline.video], timeline) for timeline in timelines]
 
 
 def read_steps(table: Path | None, timelines: Sequence[Timeline]) -> Sequence[Tensor]:
-    """The steps on each timeline, which they need not fill. Nothing without a table."""
+    """Read the steps on each timeline, which they need not fill. Without a table there are none."""
     if table is None:
         return ()
     steps, on_timelines = read_label_table(table), []

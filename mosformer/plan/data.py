@@ -1,5 +1,6 @@
 """Where a dataset comes from, where its stores go, and which of them are current."""
 
+import logging
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property, partial
@@ -12,7 +13,7 @@ from mosformer.datasets.corrections import find_reviewed
 from mosformer.datasets.features.columns import holds_labels
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.sources import Location, Source, input_origin
-from mosformer.errors import InputError, NewerFormatError, suggest
+from mosformer.errors import InputError, NewerFormatError, list_some, suggest
 from mosformer.formats.origins import REPLACED, Ledger, Origin, differences, read_origin, source_record
 from mosformer.formats.stores import Store, open_frames, store_path
 from mosformer.migrations import (
@@ -23,6 +24,8 @@ from mosformer.migrations import (
     was_made_from_images,
 )
 from mosformer.versions import SYNTHESIS_VERSION
+
+log = logging.getLogger(__name__)
 
 
 class PlannedData:
@@ -64,13 +67,10 @@ class PlannedData:
         if dataset.corrections:
             reviewed = find_reviewed(self.dataset, self.source)
             self.dataset = self.dataset.model_copy(update={"reviewed": reviewed})
-        for video in dataset.parts.keys() - self.videos:
-            raise InputError(f"datasets.{name}.parts: unknown video {video!r}; {suggest(video, self.videos)}")
-        for video in dataset.extract_again:
-            if video not in self.videos:
-                raise InputError(
-                    f"datasets.{name}.extract_again: unknown video {video!r}; {suggest(video, self.videos)}"
-                )
+        for key, named in {"parts": list(dataset.parts), "extract_again": dataset.extract_again}.items():
+            for video in named:
+                if video not in self.videos:
+                    raise InputError(f"datasets.{name}.{key}: unknown video {video!r}; {suggest(video, self.videos)}")
 
     @cached_property
     def source(self) -> Source:
@@ -78,7 +78,7 @@ class PlannedData:
 
     @cached_property
     def frames(self) -> FrameSettings:
-        """How its videos become frames. Stores keep the colours that they were made with, and those beside them too."""
+        """These settings make its frames. Once it has stores, all its videos keep the colours of those."""
         if self.dataset.features_file or self.dataset.states_colours:
             return self.stated_frames
         for store in map(self.store, self.videos):
@@ -89,7 +89,7 @@ class PlannedData:
         return self.dataset.new_frames(self.stated_frames.size)
 
     def _all_videos(self) -> list[str]:
-        """Those with listed parts, and those in the source that hold none of these parts."""
+        """List the videos with listed parts, and those in the source that hold none of these parts."""
         dataset, source = self.dataset, self.source
         listed = {file for name in self.input_names(dataset.parts) for file in source.matches(name)}
         videos = set(dataset.parts)
@@ -101,6 +101,13 @@ class PlannedData:
             raise InputError(f"datasets.{self.name}: {kind} like {dataset.input_file}: {source.why_missing()}")
         if source.gap:  # the splits would be drawn anew, from fewer videos
             raise InputError(f"datasets.{self.name}: some of its videos may be missing, {source.gap}")
+        if left_out := [file for file in source.videos_with_other_extensions(dataset) if file not in listed]:
+            log.warning(
+                '%s leaves out %s, since its `video_file` is %s. To take every video, set `video_file: "{video}/*"`',
+                self.name,
+                list_some(left_out),
+                dataset.video_file,
+            )
         return sorted(videos)
 
     def _videos_in_source(self) -> list[str]:
@@ -127,7 +134,7 @@ class PlannedData:
         return files[0] if len(files) == 1 and files[0].exists else None
 
     def archives(self, names: Iterable[str], content: Content) -> list[str]:
-        """What has to be downloaded or made up before `names` can be read. What else is missing is for a job to say."""
+        """List what must be downloaded or made up before `names` can be read. A job says what else is missing."""
         if self.synthetic_id:
             return self.location.places
         if all(self.source.matches(name) for name in names):
@@ -139,7 +146,7 @@ class PlannedData:
 
     @cached_property
     def digests(self) -> dict[str, str]:
-        """Each store's hash, or REPLACED if its video has changed. One that is just not there has none."""
+        """This has each store's hash, or REPLACED if its video has changed. One that is just not there has none."""
         return {video: digest for video in self.videos if (digest := self._digest(video))}
 
     @cached_property
@@ -176,8 +183,11 @@ class PlannedData:
             return REPLACED
         if holds_labels(recorded.get("columns", []), file, self.dataset):
             return REPLACED
-        self._require_no_rival(video, recorded)
-        expected = self._origin(video)
+        if file is None:
+            self._require_no_other_file(video, recorded)
+        expected = input_origin(file, self.dataset) if file else {}
+        if self._keeps_outdated_stores:
+            expected.pop("version", None)
         if file and was_made_from_images(recorded, file, self.dataset.input_name(video), self.source.matches(video)):
             expected = {}  # Such a store stays.
         if differences(recorded, expected):
@@ -186,7 +196,7 @@ class PlannedData:
             self.ledger.note(path, recorded | expected)
         return None if store is None else store.sha256
 
-    def _require_no_rival(self, video: str, recorded: Origin) -> None:
+    def _require_no_other_file(self, video: str, recorded: Origin) -> None:
         """Refuse several files of a stored video's name, unless each is the one that the store was made from."""
         files = self.source.inputs(video, self.dataset)
         if len(files) > 1 and any(differences(recorded, input_origin(file, self.dataset)) for file in files):
@@ -196,15 +206,6 @@ class PlannedData:
         """Tell whether an earlier release made a wrong store. `extract_again` acts once, so the setting may stay."""
         is_asked_for = video in self.dataset.extract_again and not self.dataset.features_file
         return (is_asked_for and has_earlier_decoding(store)) or gained_seconds_at_joins(recorded, file)
-
-    def _origin(self, video: str) -> Origin:
-        """What a store that was made now would record; nothing if the video is not at hand."""
-        if (file := self.input_at_hand(video)) is None:
-            return {}
-        origin = input_origin(file, self.dataset)
-        if self._keeps_outdated_stores:
-            del origin["version"]
-        return origin
 
 
 def open_planned_store(path: Path) -> Store | None:

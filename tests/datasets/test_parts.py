@@ -186,3 +186,19 @@ def test_splits_are_not_drawn_while_a_link_in_the_source_leads_nowhere(tmp_path,
     mine = {"source": ".", "phases": ["a", "b"], "random_splits": {"test": 0.5}, "labels": {"file": "x.csv"}}
     with pytest.raises(InputError, match=f"videos may be missing, as the link {link} leads nowhere"):
         Plan(load_settings({"use_datasets": "mine", "datasets": {"mine": mine}}))
+
+
+def test_a_video_is_not_left_out_in_silence_for_its_extension(tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    for name in ("a.mp4", "a.avi", "b.mp4", "c.MOV"):
+        (tmp_path / name).touch()
+    mine = {"source": ".", "phases": ["a", "b"], "random_splits": {"test": 0.5}, "labels": {"file": "x.csv"}}
+
+    def videos(**settings):
+        (data,) = Plan(load_settings({"use_datasets": "mine", "datasets": {"mine": mine | settings}})).data.values()
+        return data.videos
+
+    assert videos(video_file="{video}/*") == ["a", "b", "c"]
+    assert caplog.text == ""
+    assert videos() == ["a", "b"]
+    assert "mine leaves out c.MOV, since" in caplog.text
