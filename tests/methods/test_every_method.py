@@ -20,7 +20,7 @@ from mosformer.methods.stages import is_offline
 from mosformer.training.trainer import Trainer
 from tests import easy_dataset as easy
 from tests.jobs import run_pending_jobs
-from tests.methods.support import SMALL
+from tests.methods.support import SMALL, as_video
 from tests.support import documented, same_weights
 
 SIZED = {
@@ -145,6 +145,13 @@ def test_the_future_leaks_only_into_a_method_that_is_marked_as_offline(trained):
         before, after = whole(model, trained.seconds), whole(model, altered)
         assert np.array_equal(before[:shared], after[:shared]) != is_offline(model.description)
         assert not np.array_equal(before[shared:], after[shared:])
+
+
+def test_its_outputs_can_be_the_features_of_another_method(trained):
+    model = mosformer.load(trained.model)
+    seconds = np.stack([np.asarray(second) for second in model.observed(trained.seconds, 5)])
+    (video,) = model.stream().outputs([as_video(seconds)], 5)
+    assert video.whole() == pytest.approx(trained.probabilities, abs=1e-4)
 
 
 def test_its_cost_can_be_measured(trained, monkeypatch):

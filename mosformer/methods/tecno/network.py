@@ -132,12 +132,12 @@ class TeCNOStream(BatchedStream):
     def state(self) -> dict[str, Tensor]:
         return named_past(self.past)
 
-    def outputs(self, seconds: Tensor) -> Tensor:
+    def last_logits(self, seconds: Tensor) -> Tensor:
         stacks, self.past = self.model.go_on(seconds[None], self.past)
         return stacks[-1, 0]
 
     def advance(self, seconds: Tensor) -> Tensor:
-        return self.outputs(seconds)[:, : len(self.model.phases)].softmax(dim=-1)
+        return self.last_logits(seconds)[:, : len(self.model.phases)].softmax(dim=-1)
 
 
 class TeCNOTask(VideoTask):

@@ -106,7 +106,7 @@ class TransSVNetStream(BatchedStream):
         return self.tcn.state() | self.recent.state("logits")
 
     def advance(self, seconds: Tensor) -> Tensor:
-        added = self.recent.add(self.tcn.outputs(seconds))
+        added = self.recent.add(self.tcn.last_logits(seconds))
         return self.model.classify(seconds, self.recent[ending_at(added, self.model.settings.window)]).softmax(dim=-1)
 
 
@@ -138,7 +138,8 @@ def read_official(
     phases: int | None = None,
 ) -> Imported:
     official = OfficialFiles(files)
-    tcn = describe_stacks(official, "second stage of Trans-SVNet", phases) | {"method": "trans_svnet_tcn"}
+    tcn = describe_stacks(official, "second stage of Trans-SVNet", phases)
+    tcn["method"] = "trans_svnet_tcn"
     queries = official.require("transformer.encoder.layers.0.enc_self_attn.W_Q.weight", "third stage of Trans-SVNet")
     of_trunk, names = official.settings({"trunk": trunk, "size": size}), tcn["phases"]
     if official.has(r"share\."):
