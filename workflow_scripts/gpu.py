@@ -35,7 +35,7 @@ def take_gpu() -> None:
 
 
 def _claim(cards: Sequence[str]) -> str:
-    """The first free card. Only where Snakemake runs more jobs than there are cards does one get a second job."""
+    """Take the first free card. One gets a second job only where Snakemake runs more jobs than there are cards."""
     places = ((card, f"{socket.gethostname()}-{index}-{card}") for index in count() for card in cards)
     return next(card for card, place in places if _lock(_PLACES / place.replace("/", "-")))
 

@@ -28,7 +28,7 @@ class ModelDescription(Section):
 
     @property
     def caveat(self) -> str:
-        """What its outputs must say of their input."""
+        """Return the remark that its outputs must make if their input is not video."""
         return f"{self.features.shown_as}, not video" if self.features else ""
 
     @property

@@ -62,7 +62,7 @@ class LatexSettings(Section):
         return self
 
     def rows_of(self, table: str) -> list[str]:
-        """Empty if all are wanted."""
+        """List the rows that are chosen for a table. The list is empty if all are wanted."""
         return self.rows.get(table, self.rows.get("all", []))
 
 

@@ -208,7 +208,7 @@ class Settings(Section):
         return row.trained_on or self.variants[row.weights_of or variant].trained_on or tested_on
 
     def cross_fit_parts(self, dataset: str) -> int:
-        """0 where there is no cross-fitting."""
+        """Return into how many parts the training videos are divided, or 0 without cross-fitting."""
         return self.cross_fit.get(dataset, 0) if isinstance(self.cross_fit, dict) else self.cross_fit or 0
 
     def _is_for(self, variant: str, dataset: str) -> bool:
@@ -232,7 +232,7 @@ class Settings(Section):
 
 
 def phase_ids(names: Iterable[str], phases: Sequence[str], origin: str) -> list[int]:
-    """Phases that the user gave by name, or as P1, P2, ..."""
+    """Return the ids of phases that the user gave by name, or as P1, P2, ..."""
     known = {f"P{index + 1}": index for index in range(len(phases))} | {name: phases.index(name) for name in phases}
     for name in names:
         if name not in known:
@@ -306,7 +306,7 @@ def _group(values: Any, *keys: str) -> Mapping[str, Any]:
 
 
 def _warn_of_unnamed(settings: Settings, described: Iterable[str]) -> None:
-    """Who has set up a dataset, or asked for a row on it, expects it to run."""
+    """Warn of a dataset that will not run, although the user has set it up or asked for a row on it."""
     expected = {*described, *(name for variant in settings.variants.values() for name in variant.datasets or [])}
     for name, dataset in settings.datasets.items():
         if dataset.only_if_named and name in expected and settings.use_datasets is None:
@@ -314,7 +314,7 @@ def _warn_of_unnamed(settings: Settings, described: Iterable[str]) -> None:
 
 
 def load_dataset(name: str, overrides: Any = None, origin: object = "configuration") -> Dataset:
-    """A dataset as its makers publish it, or as `overrides`, a configuration's `datasets`, describe it."""
+    """Return a dataset as its makers publish it, or as a configuration's `datasets` describe it in `overrides`."""
     overrides = overrides if isinstance(overrides, Mapping) else {}
     own = {"datasets": {name: overrides[name]} if name in overrides else {}}
     datasets = _lay_over(_read_shipped("datasets"), own)["datasets"]
@@ -339,7 +339,7 @@ def is_shipped(variant: str) -> bool:
 
 
 def is_official(name: str, dataset: Dataset) -> bool:
-    """Whether `dataset` is real, and has the phases, splits and protocol of its makers."""
+    """Tell whether `dataset` is real, and has the phases, splits and protocol of its makers."""
     official = load_dataset(name) if name in _read_shipped("datasets")["datasets"] else None
     compared = ("synthetic", "phases", "random_splits", "splits", "split_files", "chosen_folds", "protocol")
     if official is None or dataset.labels.not_phases != official.labels.not_phases:

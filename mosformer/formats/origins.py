@@ -30,7 +30,7 @@ def write_origin(output: Path, origin: Mapping[str, Any]) -> None:
 
 
 def differences(recorded: Mapping[str, Any], expected: Mapping[str, Any]) -> list[str]:
-    """The inputs that have changed. One that is not at hand, or was not recorded, counts as unchanged."""
+    """List the inputs that have changed. One that is not at hand, or was not recorded, counts as unchanged."""
     return [name for name, digest in recorded.items() if expected.get(name, digest) != digest]
 
 
@@ -52,7 +52,7 @@ class Ledger:
         self._unwritten: dict[Path, Origin] = {}
 
     def recorded(self, output: Path, presume: Callable[[], Origin]) -> Origin:
-        """What `output` was made from. One from before there were records is trusted to be what `presume` gives."""
+        """Return what `output` was made from. If it has no record yet, `presume` says so."""
         origin = self._unwritten.get(output) or read_origin(output)
         if origin is None:
             origin = {name: digest for name, digest in presume().items() if digest != REPLACED}
@@ -63,6 +63,6 @@ class Ledger:
         self._unwritten[output] = origin
 
     def write(self) -> None:
-        """Before any job starts, so that later changes are noticed against what was trusted now."""
+        """Write the new records before any job starts, so that later changes are noticed against them."""
         for output, origin in self._unwritten.items():
             write_origin(output, origin)

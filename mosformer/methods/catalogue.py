@@ -38,7 +38,7 @@ METHODS: dict[str, Method] = {
 
 
 def find_method(name: str, origin: object = "method") -> Method:
-    """One of ours, or as `module:name` the user's own."""
+    """Return a shipped method by its name, or the user's own by `module:name`."""
     if name in METHODS:
         return METHODS[name]
     if not re.fullmatch(OWN_NAME, name):

@@ -31,7 +31,7 @@ Modules = str | Iterable[str]
 
 
 def build_model(description: ModelDescription) -> Model:
-    """With random weights."""
+    """Build a model and all its earlier stages, with random weights."""
     encoder: Encoder | None = None
     if description.earlier:
         encoder = build_model(description.earlier)
@@ -58,7 +58,7 @@ def frozen_encoder(settings: EncoderSettings, pixels: PixelInput) -> Encoder:
 
 
 def model_with_weights(description: ModelDescription, weights: Weights, origin: object) -> Model:
-    """A model in eval mode that takes every one of its weights from `weights`."""
+    """Build a model in eval mode that takes every one of its weights from `weights`."""
     # Random weights would only be thrown away. But a module may have tensors that are not among its weights.
     is_all_weights = find_method(description.method).has_only_stored_tensors(description)
     with torch.device("meta" if is_all_weights else "cpu"):
@@ -77,7 +77,7 @@ def save(model: Model, path: Path, **provenance: Any) -> None:
 
 
 def save_final(model: Model, offline: Model | None, card: ModelCard, path: Path) -> None:
-    """Without the record of its runs or the paths of weights, which may name videos and people."""
+    """Save a final model without the record of its runs or the paths of weights, which may name videos and people."""
     weights, description = for_saving(model.state_dict()), _without_paths(model.description.model_dump(mode="json"))
     details: dict[str, Any] = {"card": card.model_dump(mode="json")}
     code = own_code_of(model.description)
@@ -138,7 +138,7 @@ def import_checkpoint(file: File | Sequence[File], method: str, **options: Any) 
 
 
 def import_for_dataset(files: Sequence[Path], wanted: ModelDescription) -> Model:
-    """An official checkpoint, with a dataset's phases and its way of preparing the input."""
+    """Open an official checkpoint with a dataset's phases and its way of preparing the input."""
     options = find_method(wanted.method).official_options(wanted.settings, len(wanted.phases))
     model, checkpoint = import_checkpoint(files, wanted.method, **options), list_some(files)
     if len(model.phases) != len(wanted.phases):

@@ -15,7 +15,7 @@ def missing_downloads(plan: Plan, data: PlannedData) -> dict[Path, Download]:
 
 
 def download_notice(plan: Plan) -> str:
-    """What is about to be downloaded: its licences and its size."""
+    """Say what is about to be downloaded, with its licences and its size."""
     lines, total = [], 0
     for data in plan.data.values():
         if downloads := missing_downloads(plan, data):

@@ -64,7 +64,7 @@ class PlannedFold:
 
     @property
     def labels(self) -> ReadLabels | None:
-        """As they will be once they are read. None if they cannot be read yet."""
+        """Return the labels as they will be once they are read, or None if they cannot be read yet."""
         return self._stored_labels if self.is_read else self._labels_in_files
 
     @property
@@ -75,12 +75,12 @@ class PlannedFold:
 
     @property
     def all_hashes(self) -> dict[str, str]:
-        """With REPLACED also for those that are just not known: what is cheap to make again is not left to chance."""
+        """Return the hashes with REPLACED for each unknown one, for outputs that are cheap enough to make again."""
         return {f"{split} {kind}": REPLACED for split in SPLITS for kind in ("labels", "frames")} | self.hashes
 
     @cached_property
     def hashes(self) -> dict[str, str]:
-        """Of each split's labels and frames. One that is sure to be worked out anew, but cannot be yet, is REPLACED."""
+        """Return the hashes of each split's labels and frames. One that will change, but is not known, is REPLACED."""
         hashes, digests, labels = read_hashes(self.folder), self.data.digests, self.labels
         if labels is None:
             return dict.fromkeys(hashes, REPLACED)
@@ -104,7 +104,7 @@ class PlannedFold:
 
     @cached_property
     def _labels_in_files(self) -> ReadLabels | None:
-        """None if they cannot be read yet. A fault in them is for their job to report."""
+        """Read the files, or return None if they cannot be read yet. A fault in them is for their job to report."""
         try:
             return gather_labels(self.dataset, self.data.source)
         except (InputError, OSError):
@@ -155,7 +155,7 @@ class PlannedSteps:
 
     @cached_property
     def hashes(self) -> dict[str, str]:
-        """Those that are sure to be worked out anew, but cannot be yet, are REPLACED."""
+        """Return the hashes of the steps. One that will change, but is not known yet, is REPLACED."""
         if steps := self._stored if self.is_read else self._in_files:
             return step_hashes(steps)
         return dict.fromkeys(step_hashes(self._stored), REPLACED) if self._stored else {}
@@ -166,7 +166,7 @@ class PlannedSteps:
 
     @cached_property
     def _in_files(self) -> ReadLabels | None:
-        """None if they cannot be read yet. A fault in them is for their job to report."""
+        """Read the files, or return None if they cannot be read yet. A fault in them is for their job to report."""
         try:
             return self.fold.labels and gather_steps(self.track, self.fold.labels, self.fold.data.source)
         except (InputError, OSError):

@@ -33,7 +33,7 @@ class GpuTerms(Section):
 
 
 def visible_cards() -> list[str]:
-    """Those that the user has chosen, or else all. These go by UUID, as CUDA and nvidia-smi may number them apart."""
+    """List the cards that the user has chosen, or else all by UUID, since CUDA and nvidia-smi number them apart."""
     if (chosen := os.getenv("CUDA_VISIBLE_DEVICES")) is not None:
         names = [name.strip() for name in chosen.split(",")]
         # CUDA, too, reads no further than the first name that is no card, such as -1.

@@ -28,12 +28,12 @@ class Tested(NamedTuple):
 
     @property
     def folder(self) -> RunFolder:
-        """That of its predictions."""
+        """Return the folder of its predictions."""
         return self.run.folder.tested_on(self.fold.id) if self.is_elsewhere else self.run.folder
 
 
 def pair_folds(trained: Sequence[PlannedFold], tested: Sequence[PlannedFold]) -> list[tuple[PlannedFold, PlannedFold]]:
-    """Each with its namesake where both datasets run the same folds, and else each with each."""
+    """Pair folds by number if both datasets run the same ones, and otherwise pair each with each."""
     pairs = list(product(trained, tested))
     if {fold.number for fold in trained} == {fold.number for fold in tested}:
         return [(source, target) for source, target in pairs if source.number == target.number]
@@ -41,7 +41,7 @@ def pair_folds(trained: Sequence[PlannedFold], tested: Sequence[PlannedFold]) ->
 
 
 def plan_transfer(variant: str, tested: Tested) -> Transfer:
-    """Refuses datasets whose descriptions do not go together."""
+    """Describe a test on another dataset, and refuse datasets whose descriptions do not go together."""
     run, source, target = tested.run, tested.run.fold, tested.fold
     transfer = Transfer(
         variant=variant,
@@ -58,7 +58,7 @@ def plan_transfer(variant: str, tested: Tested) -> Transfer:
 
 
 def require_unseen(transfer: Transfer, source: PlannedFold, target: PlannedFold) -> None:
-    """As far as the files are at hand, so that no training is spent first. The job that predicts looks again."""
+    """Refuse a test on training videos, as far as the files are at hand. The job that predicts looks again."""
     if source.labels and target.labels:
         trained = [video for split in transfer.learnt_from for video in source.labels.splits.of(split)]
         tested = target.labels.splits.test
@@ -112,7 +112,7 @@ def as_compared(tested: Tested) -> Run:
 
 
 def describe_overrides(variant: Variant) -> str:
-    """For a variant that comes without a description."""
+    """Describe a variant that comes without a description by its method and its overrides."""
     if variant.weights_of:
         return f"The weights of {variant.weights_of}."
     overrides = ", ".join(_settings({"model": variant.model, "training": variant.training}))

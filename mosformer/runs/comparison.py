@@ -9,7 +9,7 @@ from mosformer.runs.folder import RunFolder
 
 
 class Elsewhere(Section):
-    """Of a run that is tested on another dataset than it was trained on."""
+    """The folders of a run that is tested on another dataset than it was trained on."""
 
     labels: str  # the folder of the fold that it was trained on
     predictions: str  # the folder of those on this dataset
@@ -69,7 +69,7 @@ class Panel(Section):
 
     @property
     def caveat(self) -> str:
-        """What must stand beside its name."""
+        """Return the remark that must stand beside its name, if its input is not real video."""
         return "synthetic" if self.synthetic else f"{self.shown_as}, not video" if self.shown_as else ""
 
     def row(self, variant: str) -> Row | None:

@@ -42,7 +42,7 @@ class RunFolder:
 
     @property
     def kept_model(self) -> Path:
-        """A second name for the model, unknown to Snakemake, which deletes the outputs of a job that it gives up."""
+        """This second name keeps the model when Snakemake deletes the outputs of a job that it gives up."""
         return self.path / "resume" / self.model.name
 
     @property
@@ -51,21 +51,21 @@ class RunFolder:
 
     @property
     def heartbeat(self) -> Path:
-        """There while a job is training it, with that job's progress."""
+        """This file holds the progress of a job while that job is training."""
         return self.path / "progress.json"
 
     def predictions(self, true_history: bool = False) -> Path:
         return self.path / ("predictions_true_history.parquet" if true_history else "predictions.parquet")
 
     def tested_on(self, fold: str) -> "RunFolder":
-        """Where its predictions on a fold of another dataset go. They are deleted with it."""
+        """Return the folder for its predictions on a fold of another dataset. They are deleted with the run."""
         return RunFolder(self.path / "on" / fold)
 
     def resume_state(self, step: int) -> Path:
         return self.path / "resume" / f"step-{step:09}.safetensors"
 
     def resume_states(self) -> list[Path]:
-        """Oldest first."""
+        """List its saved states, oldest first."""
         return sorted(self.path.glob("resume/step-*.safetensors"))
 
     def holds_work(self) -> bool:
@@ -77,7 +77,7 @@ class RunFolder:
         return {**record, "code": (read_origin(self.record) or {}) | record["code"]}
 
     def changes(self, basis: Basis) -> list[str]:
-        """What is not as it was when this run was made. Data that is not at hand counts as unchanged."""
+        """List what has changed since this run was made. Data that is not at hand counts as unchanged."""
         record = self.read_record()
         versions, code = record["versions"], record["code"]
         changed = [f"the results of {name}" for name, now in basis.versions.items() if versions.get(name) != now]

@@ -11,17 +11,17 @@ from mosformer.versions import LABELS_VERSION
 
 
 def features_origin(source: str | None, weights: str | None) -> Origin:
-    """From the digests of a video's store and of the weights, as far as they are known."""
+    """Describe what features are made from: the digests of a video's store and of the weights, where known."""
     return {name: digest for name, digest in {"source": source, "weights": weights}.items() if digest}
 
 
 def predictions_origin(checksum: str, hashes: Mapping[str, str]) -> Origin:
-    """The held-out labels count too: they set each timeline, and M* is told them."""
+    """Describe what predictions are made from. Held-out labels count, as they set each timeline and M* reads them."""
     return {"model": checksum, **of_splits(hashes, ["val", "test"])}
 
 
 def cases_origin(checksums: Iterable[str], hashes: Mapping[int, Mapping[str, str]]) -> Origin:
-    """From the models of all runs, and the hashes of each fold."""
+    """Describe what the cases are made from: the models of all runs, and the hashes of each fold."""
     of_folds = {f"fold {fold} {name}": digest for fold, named in hashes.items() for name, digest in named.items()}
     return {f"model {index}": checksum for index, checksum in enumerate(checksums)} | of_folds
 

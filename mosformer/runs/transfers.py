@@ -11,7 +11,7 @@ from mosformer.formats.origins import Origin, contents
 
 
 class Transfer(Section):
-    """From the dataset that a model is trained on to the one that it is tested on."""
+    """The test of a model on another dataset than it was trained on."""
 
     variant: str
     source: str
@@ -27,7 +27,7 @@ class Transfer(Section):
         )
 
     def require_unseen(self, trained: Mapping[str, Origin], tested: Mapping[str, Origin]) -> None:
-        """By the digests of the videos' files. Names say nothing, since many datasets have a `video01`."""
+        """Refuse test videos that were trained on. Digests decide, since many datasets have a `video01`."""
         seen = {content: video for video, origin in trained.items() for content in contents(origin)}
         twins = {video: seen[each] for video, origin in tested.items() for each in contents(origin) if each in seen}
         if twins:

@@ -91,12 +91,12 @@ def open_screen() -> Screen:
 
 
 def say(text: str) -> None:
-    """Above the progress bar, if there is one."""
+    """Print a line, above the progress bar if there is one."""
     tqdm.write(text, file=sys.stderr)
 
 
 class Terminal:
-    """A bar, and under it a line for each running job."""
+    """This screen redraws a bar, and under it a line for each running job."""
 
     def __init__(self) -> None:
         self._bar = tqdm(total=1, bar_format="|{bar:24}| {desc}", leave=False, dynamic_ncols=True)
@@ -117,7 +117,7 @@ class Terminal:
 
 
 class Lines:
-    """A line for each fifth of the jobs, and one after a long silence. These grow, so a week gives 20 lines or so."""
+    """This screen prints a line for each fifth of the jobs, and after silences that grow: about 20 in a week."""
 
     def __init__(self) -> None:
         self._part, self._seconds = 0, 0.0
@@ -162,7 +162,7 @@ class Monitor:
             self._pass_on_warnings(job)
 
     def failed(self, ids: Iterable[int], verdict: str = "", cluster_logs: Sequence[str] = ()) -> None:
-        """A job, or a group that fails as one. A cluster's `verdict` is the cause unless a job has logged its own."""
+        """Report a failed job or group. A cluster's `verdict` is the cause unless a job has logged its own."""
         with self._lock:
             jobs = {id: self._running.pop(id) for id in ids if id in self._running}
             causes = {id: errors[0] for id, job in jobs.items() if (errors := job.logged("ERROR"))}
@@ -185,7 +185,7 @@ class Monitor:
         self._screen.close()
 
     def ending(self) -> str:
-        """How the run went."""
+        """Say how the run went."""
         unsaid = sum(max(len(warnings) - _WARNINGS_A_RULE, 0) for warnings in self._warnings.values())
         lines = [f"mosformer: warning: the logs have {unsaid} more warnings"] if unsaid else []
         if self.done == self.total:
@@ -219,7 +219,7 @@ class Monitor:
         say(f"mosformer: error: {job.name}: {cause}\n  Log: {', '.join(written)}")
 
     def _pass_on_warnings(self, job: WatchedJob) -> None:
-        """Each once, however many jobs give it, and only a rule's first few: there may be one for every video."""
+        """Show each warning once, and only a rule's first few, since there may be one for every video."""
         for warning in job.logged("WARNING"):
             if not any(warning in given for given in self._warnings.values()):
                 self._warnings[job.rule].add(warning)

@@ -34,7 +34,7 @@ class _Line(NamedTuple):
 
 
 def main_table(comparison: Comparison, metrics: Path) -> str:
-    """Table 1's measured rows, with the datasets side by side so that it fits a screen."""
+    """Lay out Table 1's measured rows, with the datasets side by side so that they fit a screen."""
     table, details = read_table(metrics, METRICS_TABLE)
     scores = table.to_pandas().groupby(["split", "dataset", "protocol", "variant", "metric"]).value.mean()["test"]
     columns = [(panel, metric) for panel in comparison.panels for metric in _metrics(panel, len(comparison.panels))]
@@ -66,7 +66,7 @@ def _caption(comparison: Comparison) -> str:
 
 
 def list_outputs(targets: Iterable[Path]) -> str:
-    """A line for each kind of file. A final model brings its card."""
+    """List the files by kind, one kind to a line. A final model brings its card."""
     files = list(targets)
     files += [path.with_suffix(".md") for path in files if path.match("final/*.safetensors")]
     by_kind: dict[str, list[Path]] = {kind: [] for kind in _KINDS}

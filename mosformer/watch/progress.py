@@ -31,7 +31,7 @@ def rough_duration(seconds: float) -> str:
 
 
 def job_name(log: Path, logs: Path) -> str:
-    """Its rule and subject, without the keys of folders: `train cholec80/M`."""
+    """Name a job by its rule and subject, without the keys of folders, as in `train cholec80/M`."""
     rule, _, subject = log.relative_to(logs).with_suffix("").as_posix().partition("/")
     if rule in ("train", "import_checkpoint", "predict"):
         subject = re.sub(rf"{_KEY}/\d+|/predictions$", "", subject)
@@ -47,7 +47,7 @@ class TrainingProgress(NamedTuple):
 
 
 def live_progress(run: RunFolder) -> TrainingProgress | None:
-    """None unless a job is training it now."""
+    """Return the progress of the job that is training a run now, if there is one."""
     if not (beat := read_heartbeat(run.heartbeat)):
         return None
     progress = beat["progress"]
@@ -56,7 +56,7 @@ def live_progress(run: RunFolder) -> TrainingProgress | None:
 
 
 def saved_progress(run: RunFolder, epochs: int) -> TrainingProgress | None:
-    """That of its model, or of the state that the next job goes on from. None if it has neither, or was imported."""
+    """Return the progress in a run's trained model, or else in the state that the next job goes on from."""
     if run.model.exists() or run.kept_model.exists():
         progress = run.read_record().get("progress")
         return _finished(progress, epochs) if progress else None

@@ -77,7 +77,7 @@ class Status:
 
 
 def _running_jobs(logs: Path) -> dict[str, str]:
-    """Their names, by the place of their logs."""
+    """Return the names of the running jobs, by the place of their logs."""
     beats = [path for path in sorted(logs.rglob(f"*{HEARTBEAT_SUFFIX}")) if read_heartbeat(path)]
     return {path.relative_to(logs).with_suffix("").as_posix(): job_name(path, logs) for path in beats}
 
