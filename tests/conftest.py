@@ -17,6 +17,7 @@ SLOW_PATHS = (
     # These run the workflow, or the product from end to end.
     "workflow/",
     "golden/test_release_",
+    "methods/test_following_the_guide.py",
     "methods/test_own_methods.py",
     "methods/test_rivals_in_the_workflow.py",
     "methods/evidence/test_in_the_workflow.py",

@@ -65,10 +65,11 @@ def test_no_method_is_known_outside_its_own_files_and_the_dictionary():
             "pending.Pending(start.plan_workflow({'preset': 'paper', 'use_variants': 'all'}))",
             {"torch", "snakemake"},
         ),
+        ("import mosformer.watch.outcome", {"torch", "matplotlib", "sklearn", "scipy.special"}),
         ("import workflow_scripts.train, mosformer.cli.bench", {"av", "ffmpeg", "cv2", "snakemake"}),
         ("import workflow_scripts.predict, mosformer.methods.mosformer.network", {"timm", "torchvision"}),
     ],
-    ids=["scoring", "planning", "training", "predicting"],
+    ids=["scoring", "planning", "ending a run", "training", "predicting"],
 )
 def test_modules_import_only_what_they_need(tmp_path, program, unwanted):
     command = [sys.executable, "-c", f"{program}; import sys; print(*sys.modules)"]

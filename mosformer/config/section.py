@@ -165,4 +165,9 @@ def _users_defaults(section: type[BaseModel]) -> dict[str, Any]:
 
 @cache
 def _read_baseline() -> dict[str, dict[str, Any]]:
-    return yaml.safe_load(Path(__file__).with_name("baseline.yaml").read_bytes())
+    return read_own_yaml(Path(__file__).with_name("baseline.yaml"))
+
+
+def read_own_yaml(path: Path) -> dict[str, Any]:
+    """Read a file that the package ships. It needs no checks, so the fast parser does, where PyYAML has it."""
+    return yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))

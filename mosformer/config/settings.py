@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import Field, field_validator, model_validator
 
 from mosformer.config.dataset import Dataset, Name
-from mosformer.config.files import USUAL_FILE, read_overrides, read_yaml
+from mosformer.config.files import USUAL_FILE, read_overrides
 from mosformer.config.method import DEFAULT_METHOD, Variant
 from mosformer.config.model import ModelSettings, TrainingSettings, spell_out
 from mosformer.config.reports import (
@@ -24,7 +24,7 @@ from mosformer.config.reports import (
     Table2Settings,
     Table3Settings,
 )
-from mosformer.config.section import Count, CountOrZero, Distinct, NonNegative, OneOrMore, Section, merge
+from mosformer.config.section import Count, CountOrZero, Distinct, NonNegative, OneOrMore, Section, merge, read_own_yaml
 from mosformer.errors import InputError, suggest
 
 log = logging.getLogger(__name__)
@@ -330,7 +330,7 @@ def find_dataset(name: str, file: Path | None) -> Dataset:
 
 @cache
 def _read_shipped(name: str) -> dict[str, Any]:
-    return read_yaml(_SHIPPED / f"{name}.yaml")
+    return read_own_yaml(_SHIPPED / f"{name}.yaml")
 
 
 def is_shipped(variant: str) -> bool:

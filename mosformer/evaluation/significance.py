@@ -6,7 +6,7 @@ from itertools import count
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
+import scipy  # Its subpackages take half a second each, and are imported on first use.
 
 from mosformer.config.dataset import Protocol
 from mosformer.config.reports import BootstrapSettings
@@ -70,9 +70,7 @@ def differences_from(
 
 def signed_rank_test(margins: Sequence[float]) -> float:
     """Return the two-sided p. Videos without a difference are left out, as Wilcoxon did; if all are, p is 1."""
-    from scipy.stats import wilcoxon  # which takes half a second to import
-
-    return float(wilcoxon(margins).pvalue) if any(margins) else 1.0
+    return float(scipy.stats.wilcoxon(margins).pvalue) if any(margins) else 1.0
 
 
 def fewest_to_tell(tests: int) -> int:
@@ -116,6 +114,6 @@ def _mean_over_runs(runs: Sequence[Scored], videos: list[str], protocol: Protoco
 
 def _interval(differences: Scores, videos: int) -> tuple[float, float]:
     """Return the expanded percentile interval. Plain percentiles are too narrow when videos are few."""
-    tail = ndtr(math.sqrt(videos / (videos - 1)) * stdtrit(videos - 1, _TAIL))
+    tail = scipy.special.ndtr(math.sqrt(videos / (videos - 1)) * scipy.special.stdtrit(videos - 1, _TAIL))
     low, high = np.quantile(differences, [tail, 1 - tail])
     return float(low), float(high)
