@@ -46,7 +46,7 @@ def test_from_recordings_to_a_corrected_workbook_and_a_model_that_has_learnt_fro
         for phase, length, end in zip(PHASES, lengths, np.cumsum(lengths), strict=True):
             workbook.active.append([f"case {case}", time(second=end - length), time(second=end), phase])
     workbook.save("labelled/phases.xlsx")
-    record(Path("cohort/Meier"), [7, 10, 6], cut=2.4)
+    record(Path("cohort/Meier"), [7, 10, 6], cut=1.8)  # or its first part would be that of a labelled one
     film("cohort/Novak.avi", [(0, 6), (1, 11), (2, 8)])
     torch.manual_seed(0)
     save_file(timm.create_model("test_vit").state_dict(), encoder := tmp_path / "encoder.safetensors")
