@@ -29,5 +29,5 @@ slurm_plugin.delete_slurm_environment = leave_the_outer_job
 
 # Within a job, the job-step plugin drops SLURM_CONF before it calls srun. Our srun puts it back.
 if workflow.remote_exec and "SLURM_CONF" in os.environ and "MOSFORMER_SRUN" not in os.environ:
-    os.environ.update(MOSFORMER_SRUN=shutil.which("srun") or "", MOSFORMER_SLURM_CONF=os.environ["SLURM_CONF"])
-    os.environ["PATH"] = os.pathsep.join([os.path.join(workflow.basedir, "rules/bin"), os.environ["PATH"]])
+    os.environ.update(MOSFORMER_SRUN=shutil.which("srun") or "", MOSFORMER_SLURM_CONF=os.getenv("SLURM_CONF"))
+    os.environ.update(PATH=os.pathsep.join([os.path.join(workflow.basedir, "rules/bin"), *os.get_exec_path()]))
