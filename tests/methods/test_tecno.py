@@ -142,6 +142,7 @@ def test_variants_share_a_first_stage_but_folds_and_seeds_never_share_its_featur
         }
 
 
+@pytest.mark.slow
 def test_both_stages_train_on_two_ranks(from_pixels, tmp_path):
     plan = run_pending_jobs()
     first, second = plan.runs.values()

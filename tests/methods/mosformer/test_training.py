@@ -125,6 +125,7 @@ def test_only_memory_tells_look_alike_phases_apart(tmp_path, variant, lowest, hi
     assert lowest <= correct[look_alike].double().mean() <= highest
 
 
+@pytest.mark.slow
 def test_the_papers_full_size_m_trains_and_infers(tmp_path):
     recipe = last_stage(load_settings({"preset": "paper", "training": {"batch_size": 1, "warmup_epochs": 0}}), "M")
     model = MoSFormer(ModelDescription(settings=recipe.model, phases=list("1234567")))
