@@ -18,7 +18,6 @@ demo: $(INSTALLED)
 # The same from Cholec80's first five operations or, with `tools`, from the tool annotations of all 80.
 # CHOLEC80 names your copy: a folder or a zip archive.
 export CHOLEC80
-sample-laptop: ADD_VARIANTS := HMM,E,E-offline
 sample sample-laptop tools: $(INSTALLED)
 	@$(RUN) all --config preset=$@ $(if $(ADD_VARIANTS),'add_variants=[$(ADD_VARIANTS)]') \
 		$(if $(CHOLEC80),"$$($(SOURCE_SETTING))")

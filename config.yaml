@@ -10,7 +10,7 @@ preset: demo
 # Which rows to run, or all; the preset's if this is left out.
 # use_variants: [baseline, M, TeCNO]
 
-# Rows to run beside the preset's. E is the online method that we recommend: see docs/evidence.md.
+# Rows to run beside the preset's. E, which we recommend, runs unasked on a laptop: see docs/evidence.md.
 # add_variants: [HMM, E, E-offline]
 
 # Cholec80 and BernBypass70 are downloaded to data/ once you accept their licence.

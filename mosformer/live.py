@@ -111,7 +111,9 @@ class Recognizer:
 
     @cached_property
     def _model_checksum(self) -> int:
-        return checksum(self._model.state_dict())
+        # A state that an earlier release saved names the tensors that the model had then.
+        weights = self._model.state_dict()
+        return checksum({name: tensor for name, tensor in weights.items() if name not in self._model.added_tensors})
 
 
 def _prepare_frame(picture: ArrayLike, settings: FrameSettings) -> Pixels:

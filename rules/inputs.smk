@@ -63,7 +63,7 @@ def steps_table(run):
 
 def training_inputs(wildcards):
     run = pending.trainings[wildcards.trained]
-    read = [plan.inference_input(teacher) for teacher in run.teachers] or [plan.training_input(run)]
+    read = [plan.inference_input(teacher) for teacher in run.teachers] if run.is_on_top else [plan.training_input(run)]
     earlier = [each.folder.model for each in (run.earlier, *run.cross_fitted) if each]
     return {
         "stores": [file for stores in dict.fromkeys(read) for file in pending.files_of(stores)],
@@ -84,10 +84,12 @@ def pilot_inputs(wildcards):
 
 def prediction_inputs(wildcards):
     """No labels among them, unless the variant asks for the true history."""
-    (run, fold), true_history = pending.predictions[wildcards.predictions]
+    tested, true_history = pending.predictions[wildcards.predictions]
+    (run, fold), below = tested, plan.predictions_below(tested)
     return {
         "model": run.folder.model,
-        "stores": pending.files_of(plan.inference_input(run, fold)),
+        "stores": [] if below else pending.files_of(plan.inference_input(run, fold)),
+        "below": [below] if below and workflow.is_main_process else [],  # as for a training's earlier stage
         "labels": label_tables(fold, "val", "test") if true_history else label_tables(fold),
         "trained_on": label_tables(run.fold),
     }

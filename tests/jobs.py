@@ -61,6 +61,7 @@ def run_pending_jobs(**overrides):
     rows = [row for panel in plan.comparison().panels for row in panel.rows]
     rows += [row for final in plan.finals.values() for row in final.held_out.rows]
     wanted = {row.predictions(run) for row in rows for run in row.runs}
+    wanted |= {plan.predictions_below(each.tested) for each in pending.predictions.values() if each.table in wanted}
     for id, predictions in pending.predictions.items():
         if (table := plan.results / f"runs/{id}.parquet") in wanted:
             predict.predict(PredictJob.of(predictions, plan), table)

@@ -15,7 +15,7 @@ ORDER = (
     *("runs", "layers", "inference", "training", "methods", "evaluation", "report", "plan"),
     *("watch", "live", "predict", "study", "bench", "cli"),
 )
-SHARED_BY_METHODS = {"catalogue", "models", "protocol", "stages", "start"}
+SHARED_BY_METHODS = {"catalogue", "models", "protocol", "stages", "start", "tuned"}
 # A method may use what the rivals have in common, and the method that its paper builds on.
 BUILDS_ON = {"trans_svnet": "tecno", "skit": "lovit", "testra": "lovit"}
 ABOUT_MOSFORMER = ("mosformer/bench/", "mosformer/cli/explain.py", "workflow_scripts/counterfactuals.py")

@@ -24,7 +24,8 @@ def rows(**overrides):
 
 @pytest.mark.parametrize("preset", ["sample", "paper", "laptop", "sample-laptop"])
 def test_a_new_row_is_off_until_it_is_asked_for(preset):
-    assert rows(preset=preset)["cholec80"].keys().isdisjoint([*RIVALS, *EVIDENCE])
+    unasked = {"E", "E-offline"} if "laptop" in preset else set()
+    assert rows(preset=preset)["cholec80"].keys() & {*RIVALS, *EVIDENCE} == unasked
     assert rows(preset=preset, variants={"TeCNO": {"enabled": True}})["cholec80"]["TeCNO"] == "tecno"
     assert rows(preset=preset, use_variants="TeCNO")["cholec80"] == {"TeCNO": "tecno"}
 
@@ -53,6 +54,7 @@ def test_use_variants_runs_just_these_or_all():
         "M*",
         "M+",
         *RIVALS,
+        *EVIDENCE,
     ]
     assert list(rows(preset="sample", variants={60: {}}, use_variants=60)["cholec80"]) == ["60"]
 

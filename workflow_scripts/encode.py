@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 from tqdm import tqdm
 
 from mosformer.formats.files import Format, hash_once
@@ -11,7 +10,7 @@ from mosformer.formats.model_header import model_checksum
 from mosformer.formats.origins import read_origin, write_origin
 from mosformer.formats.stores import Features, Store, open_frames, store_path, write_store
 from mosformer.layers.device import choose_device, upload
-from mosformer.layers.encoder import ENCODED_AT_ONCE, Encoder
+from mosformer.layers.encoder import ENCODED_AT_ONCE, Encoder, once_for_repeats
 from mosformer.layers.inputs import PixelInput
 from mosformer.layers.normalisation import normalisation_record, with_normalisation
 from mosformer.methods.models import frozen_encoder, load_run
@@ -49,11 +48,8 @@ def encode(job: EncodeJob, record: Path) -> None:
 def _encoded(encoder: Encoder, store: Store) -> Iterator[Features]:
     plain, *_ = store.copies()
     for start in tqdm(range(0, len(store), ENCODED_AT_ONCE), store.path.stem, leave=False, disable=None):
-        seconds = plain[start : start + ENCODED_AT_ONCE]
-        flat = seconds.reshape(len(seconds), -1)
-        is_new = np.r_[True, (flat[1:] != flat[:-1]).any(axis=1)]  # a frozen picture is encoded once
-        features = encoder.encode_with_copies(upload(seconds[is_new], encoder.device))
-        yield from features.cpu().numpy()[is_new.cumsum() - 1]
+        seconds = upload(plain[start : start + ENCODED_AT_ONCE].copy(), encoder.device)
+        yield from once_for_repeats(encoder.encode_with_copies, seconds).cpu().numpy()
 
 
 if __name__ == "__main__":

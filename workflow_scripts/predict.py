@@ -3,16 +3,20 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import torch
+from torch import Tensor
+
 from mosformer.config.description import ModelDescription
 from mosformer.config.splits import Split
 from mosformer.datasets.features.reading import FeatureLayout
 from mosformer.formats.label_tables import read_hashes, timelines_path
 from mosformer.formats.model_header import model_checksum
 from mosformer.formats.origins import Origin, read_origin, source_record, write_origin
-from mosformer.formats.predictions import output_details, write_predictions
+from mosformer.formats.predictions import output_details, read_probabilities, write_predictions
 from mosformer.formats.stores import open_frames, store_path
 from mosformer.formats.timelines import Timeline, read_timelines
-from mosformer.inference.stream import require_online
+from mosformer.inference.model import Model
+from mosformer.inference.stream import StackedStream, require_online
 from mosformer.inference.videos import read_split
 from mosformer.layers.device import choose_device
 from mosformer.methods.catalogue import METHODS
@@ -31,19 +35,28 @@ def predict(job: PredictJob, table: Path) -> None:
     held_out = [timeline for timeline in read_timelines(timelines_path(job.labels)) if timeline.split != "train"]
     if job.transfer:
         _require_fair_test(job.transfer, model.description.first_stage, held_out)
-    videos = model.videos_in(job.stores, held_out)
+    probabilities = _on_top_of(job.below, model, held_out) if job.below else _recognise(job, model, held_out)
+    details = output_details(model.description.caveat, is_offline(model.description))
+    write_predictions(table, held_out, [beliefs.numpy() for beliefs in probabilities], model.phases, **details)
+    write_origin(table, origin)
+
+
+def _recognise(job: PredictJob, model: Model, timelines: Sequence[Timeline]) -> list[Tensor]:
+    videos = model.videos_in(job.stores, timelines)
     if model.description.method not in METHODS:  # ours are held to it by the tests
         require_online(model, videos[0])
     if job.compile and model.device.type == "cuda":
         model.compile_for_inference(job.batch_size, videos[0])
     if job.true_history:
         history = [*read_split(job.labels, "val")[1], *read_split(job.labels, "test")[1]]
-        probabilities = model.stream().recognise_told(videos, job.batch_size, history)
-    else:
-        probabilities = model.stream().recognise(videos, job.batch_size)
-    details = output_details(model.description.caveat, is_offline(model.description))
-    write_predictions(table, held_out, [beliefs.numpy() for beliefs in probabilities], model.phases, **details)
-    write_origin(table, origin)
+        return model.stream().recognise_told(videos, job.batch_size, history)
+    return model.stream().recognise(videos, job.batch_size)
+
+
+def _on_top_of(table: Path, model: Model, timelines: Sequence[Timeline]) -> list[Tensor]:
+    outputs, stream = read_probabilities(table), model.stream()
+    assert isinstance(stream, StackedStream)
+    return [torch.cat(list(stream.above.follow(outputs[timeline.video], 1))).cpu() for timeline in timelines]
 
 
 def _require_fair_test(transfer: Transfer, first_stage: ModelDescription, held_out: Sequence[Timeline]) -> None:

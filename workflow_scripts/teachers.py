@@ -19,6 +19,9 @@ _STAND_INS = 2  # one is held out at times
 
 
 def outputs_of_teachers(job: TrainJob) -> LabelledVideos:
+    """Return their outputs on unseen videos or, where there are no teachers, the training labels alone."""
+    if not job.teachers:
+        return LabelledVideos([], read_split(job.labels, "train")[1])
     videos, labels = [], []
     for teacher in job.teachers:
         timelines, phases = read_split(job.labels, "train" if teacher.left_out else "val")
@@ -49,4 +52,4 @@ def _outputs(teacher: Teacher, timelines: Sequence[Timeline], job: TrainJob) -> 
     videos = model.videos_in(teacher.stores, timelines)
     if job.compute.compile and model.device.type == "cuda":
         model.compile_for_inference(teacher.batch_size, videos[0])
-    return model.stream().outputs(videos, teacher.batch_size)
+    return model.stream().as_features(videos, teacher.batch_size)

@@ -43,7 +43,7 @@ def time_training(job: PilotJob, record: Path) -> None:
 def _stand_in_features(model: Model, job: TrainJob) -> LabelledVideos:
     """A pilot must not wait for the stage before it to be trained, and noise takes as long as its features would."""
     timelines, labels = read_split(job.labels, "train")
-    a_second = (len(model.phases),) if job.teachers else model.input.stored_shape
+    a_second = (len(model.phases),) if job.is_on_top else model.input.stored_shape
     shape = max(timeline.stop for timeline in timelines), *a_second
     noise = np.random.default_rng(0).standard_normal(shape, np.float32)
     altered = [noise] * (model.feature_source.altered_copies if model.feature_source else 0)

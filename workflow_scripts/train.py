@@ -59,7 +59,7 @@ def train(job: TrainJob, model_file: Path) -> None:
 
 def open_data(job: TrainJob) -> tuple[LabelledVideos, LabelledVideos]:
     """What it learns from, and what it is validated on."""
-    if job.teachers:
+    if job.is_on_top:
         return outputs_of_teachers(job), LabelledVideos([], [])
     data = open_split(job.labels, "train", job.stores, job.steps)
     if part := job.training.leaves_out:

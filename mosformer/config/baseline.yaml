@@ -100,6 +100,8 @@ config.method.EncoderSettings:
   part: null
   mean: null
   std: null
+  tuned_blocks: null
+  tuning: null
 
 config.method.NetworkSettings:
   size: 224
@@ -207,6 +209,7 @@ methods.evidence.HMMSettings:
   evidence: auto
   members: 5
   exponents: [0.01, 0.03, 0.1, 0.3]
+  plain_exponent: 0
 
 methods.evidence.HMMTraining:
   epochs: 6
@@ -220,6 +223,7 @@ methods.evidence.HMMTraining:
   stretched_copies: 0
   stretch: 0.4
   classifier_penalty: 0.2
+  fewest_videos: 2
 
 methods.evidence.MemorySettings:
   exponents: [1]

@@ -32,6 +32,11 @@ class ModelDescription(Section):
         return f"{self.features.shown_as}, not video" if self.features else ""
 
     @property
+    def has_trunk(self) -> bool:
+        """Tell whether a stage of its own method reads the frames for it, and no pretrained encoder does."""
+        return self.earlier is not None and not self.first_stage.settings.encoder
+
+    @property
     def first_stage(self) -> "ModelDescription":
         return self.earlier.first_stage if self.earlier else self
 

@@ -5,15 +5,52 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from mosformer.config.section import Count, OneOrMore, Positive, Probability, Section
+from mosformer.config.section import (
+    BelowOne,
+    Count,
+    CountOrZero,
+    NonNegative,
+    OneOrMore,
+    Positive,
+    Probability,
+    Section,
+)
 
 PartName = Annotated[str, Field(min_length=1)]  # keys in a checkpoint, joined by dots
 _Deviation = Annotated[Positive, Field(le=1)]
 DEFAULT_METHOD = "mosformer"
 
 
+class StageSettings(Section):
+    """A variant's `training`: what the loop reads."""
+
+    initial_weights: Annotated[str, Field(min_length=1)] | None = None
+    initial_weights_part: PartName | None = None  # of a checkpoint with several networks; by default the teacher
+    epochs: Count = 10
+    batch_size: Count = 1  # windows or whole videos, over all GPUs
+    validate_every: Count = 1  # epochs
+    keep_epoch: Literal["best_val", "last", "best_test"] = "best_val"
+    patience: Count | None = None  # stop after this many epochs without a gain in validation accuracy
+    min_epochs: Count = 1  # but not before this many
+
+
+class TuningSettings(StageSettings):
+    """How an encoder is tuned."""
+
+    epochs: Count = 1
+    pictures_per_video: Count = 1600  # that an epoch draws
+    batch_size: Count = 32
+    keep_epoch: Literal["best_val", "last"] = "last"
+    learning_rate: Positive = 2e-4
+    classifier_rate: Positive = 1e-3
+    layer_decay: Annotated[Positive, Field(le=1)] = 0.8  # of the rate, from each block to the one below
+    weight_decay: NonNegative = 0.05
+    label_smoothing: BelowOne = 0.05
+    kept_patches: Annotated[Positive, Field(le=1)] = 0.25  # the share of a ViT's stored patches that a step sees
+
+
 class EncoderSettings(Section):
-    """A frozen image encoder, which turns each frame into features for the network."""
+    """A pretrained image encoder, which turns each frame into features for the network."""
 
     name: str = Field(min_length=1)  # in timm
     weights: str | None = None  # timm's own on the hub
@@ -21,6 +58,13 @@ class EncoderSettings(Section):
     # Of red, green and blue, from 0 to 1, as the weights were trained. By default they come with the weights.
     mean: tuple[Probability, Probability, Probability] | None = None
     std: tuple[_Deviation, _Deviation, _Deviation] | None = None
+    # How many of its last blocks are tuned on the training labels. By default, the method that reads it decides.
+    tuned_blocks: CountOrZero | Literal["all"] | None = None
+    tuning: TuningSettings | None = None
+
+    @property
+    def is_tuned_whole(self) -> bool:
+        return self.tuned_blocks == "all"
 
     @property
     def weights_name(self) -> str:
@@ -44,19 +88,6 @@ class NetworkSettings(BaseNetworkSettings):
     @property
     def input_size(self) -> int:
         return self.size
-
-
-class StageSettings(Section):
-    """A variant's `training`: what the loop reads."""
-
-    initial_weights: Annotated[str, Field(min_length=1)] | None = None
-    initial_weights_part: PartName | None = None  # of a checkpoint with several networks; by default the teacher
-    epochs: Count = 10
-    batch_size: Count = 1  # windows or whole videos, over all GPUs
-    validate_every: Count = 1  # epochs
-    keep_epoch: Literal["best_val", "last", "best_test"] = "best_val"
-    patience: Count | None = None  # stop after this many epochs without a gain in validation accuracy
-    min_epochs: Count = 1  # but not before this many
 
 
 def spell_out_encoder(model: Any) -> Any:

@@ -12,7 +12,7 @@ from pydantic import Field, field_validator, model_validator
 
 from mosformer.config.dataset import Dataset, Name
 from mosformer.config.files import USUAL_FILE, read_overrides
-from mosformer.config.method import DEFAULT_METHOD, Variant
+from mosformer.config.method import DEFAULT_METHOD, EncoderSettings, Variant
 from mosformer.config.model import ModelSettings, TrainingSettings, spell_out
 from mosformer.config.reports import (
     QUOTED_ROWS,
@@ -76,6 +76,7 @@ class Settings(Section):
     accept_licences: Annotated[list[str], OneOrMore] = []
     model: ModelSettings = ModelSettings()
     training: TrainingSettings = TrainingSettings()
+    tuned_encoder: EncoderSettings | None = None  # that E and the HMM read on video, if `model` has no encoder
     variants: dict[str, Variant]
     use_variants: Annotated[list[str], OneOrMore] | None = None  # the enabled ones
     add_variants: Annotated[list[str], OneOrMore] = []  # to the enabled ones

@@ -6,6 +6,8 @@ from mosformer.config.section import Section
 from mosformer.formats.files import METADATA_KEY
 from mosformer.formats.model_header import MODEL_FILE, read_metadata
 
+FEWEST_HELD_OUT = 5  # operations, from which a card can tell that durations need no review
+
 
 class Agreement(Section):
     """Of the predicted with the true, in seconds."""

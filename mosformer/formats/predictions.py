@@ -48,6 +48,12 @@ def write_bare_predictions(path: Path, predictions: Mapping[str, Phases], names:
     write_table(path, phase_rows(predictions), PREDICTION_TABLE, phases=list(names))
 
 
+def read_probabilities(path: Path) -> dict[str, NDArray[np.float32]]:
+    """Return each video's probabilities on its timeline, seconds × phases."""
+    rows = read_table(path, PREDICTION_TABLE)[0].to_pandas()
+    return {str(video): np.stack(own["probabilities"]) for video, own in rows.groupby("video", observed=True)}
+
+
 def read_confidences(path: Path) -> dict[str, Confidences]:
     """Each video's from its second 0, and 0 where the table has no row. Nothing if it has no probabilities."""
     table, details = read_table(path, PREDICTION_TABLE)

@@ -26,7 +26,7 @@ Features = NDArray[np.float32]  # ... × channels
 FRAME_STORE = Format("frame store", 1)
 _HEADER_BYTES = 4096
 _LENGTH_BYTES = 8
-_DTYPES = {"U8": "uint8", "F32": "float32"}
+_DTYPES = {"U8": "uint8", "F16": "float16", "F32": "float32"}
 
 
 class _Header(NamedTuple):
@@ -51,16 +51,19 @@ class Store:
     """A read-only sequence: `store[s]` is second s."""
 
     def __init__(self, path: Path, header: _Header) -> None:
-        self.path, self.shape, dtype = path, header.shape, header.dtype
+        self.path, self.shape, self.dtype = path, header.shape, header.dtype
         self.details = FRAME_STORE.check(header.stamp, path)
         self.settings = FrameSettings.parse(self.details.get("settings"), path)
-        expected, found = _HEADER_BYTES + dtype.itemsize * math.prod(self.shape), path.stat().st_size
+        expected, found = _HEADER_BYTES + self.dtype.itemsize * math.prod(self.shape), path.stat().st_size
         if found != expected:
             raise InputError(f"{path}: is truncated or damaged: it has {found} bytes, not {expected}")
-        self._frames = np.asarray(np.memmap(path, dtype, "r", _HEADER_BYTES, self.shape))
+        self._frames = self._map()
+
+    def _map(self) -> NDArray[Any]:
+        return np.asarray(np.memmap(self.path, self.dtype, "r", _HEADER_BYTES, self.shape))
 
     def __len__(self) -> int:
-        return len(self._frames)
+        return self.shape[0]
 
     def __getitem__(self, seconds: Any) -> NDArray[Any]:
         return self._frames[seconds]
@@ -69,10 +72,10 @@ class Store:
         # Another process maps the file again, instead of being sent a copy of every frame.
         return open_frames, (self.path,)
 
-    def copies(self) -> list[NDArray[Any]]:
+    def copies(self) -> "list[Store | NDArray[Any]]":
         """All its seconds, and then those of each altered copy, where features were stored with such."""
         has_copies = self._frames.ndim == 3  # seconds × copies × channels
-        return list(self._frames.swapaxes(0, 1)) if has_copies else [self._frames]
+        return list(self._frames.swapaxes(0, 1)) if has_copies else [self]
 
     @property
     def sha256(self) -> str:
@@ -85,6 +88,14 @@ class FrameStore(Store):
 
 class FeatureStore(Store):
     """Each second is a float32 vector."""
+
+
+class TokenStore(Store):
+    """Each second is a float16 vector: the tokens below an encoder's tuned blocks."""
+
+    def __getitem__(self, seconds: Any) -> NDArray[Any]:
+        # Pages that were read count as the process's memory until their map is closed, and tokens are large.
+        return self._map()[seconds]
 
 
 class Stores(Section):
@@ -101,7 +112,7 @@ def store_path(folder: Path, video: str) -> Path:
 def open_frames(store: str | os.PathLike[str]) -> Store:
     """Open a frame store. `open_frames(store)[s]` is second s, as uint8 H×W×3 in RGB, or as its features."""
     header = _read_header(path := Path(store))
-    return (FrameStore if header.dtype == np.uint8 else FeatureStore)(path, header)
+    return {"uint8": FrameStore, "float16": TokenStore, "float32": FeatureStore}[header.dtype.name](path, header)
 
 
 def write_store(path: Path, frames: Iterable[Pixels | Features], settings: FrameSettings, **details: Any) -> int:

@@ -30,6 +30,8 @@ class Model(Encoder):
     # The window that it sees, unless it has a stream of its own.
     window_frames = 1
     window_stride = 1  # seconds
+    # Those that the files of earlier releases lack. They start with values that leave such a model's answers alone.
+    added_tensors: tuple[str, ...] = ()
 
     def __init__(self, description: ModelDescription) -> None:
         super().__init__()
@@ -66,6 +68,11 @@ class Model(Encoder):
             require_fit(own, weights, path, found.advice)
             found.report(path)
         self.load_state_dict(weights, strict=False)
+
+    def load_encoder_weights(self, path: Path) -> None:
+        """Fill its image encoder from the checkpoint that the settings name."""
+        if self.encoder:
+            self.encoder.load_initial_weights(path)
 
     def choose_kernels(self, samples: int, training: bool) -> dict[str, str]:
         """For each thing that it can compute in several ways, the fastest on its device for that many at once."""

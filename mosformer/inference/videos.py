@@ -20,6 +20,7 @@ from mosformer.formats.timelines import Timeline, read_timelines
 from mosformer.layers.device import upload
 
 Second = Pixels | Features  # as it is stored
+_READ_AT_ONCE = 256  # seconds
 
 
 def window_seconds(second: int, frames: int, stride: int) -> NDArray[np.int64]:
@@ -34,7 +35,7 @@ class Video:
 
     timeline: Timeline
     store: Store | NDArray[Any]
-    altered: Sequence[NDArray[Any]] = ()  # the features of copies of it, if the stage before makes any for training
+    altered: Sequence[Store | NDArray[Any]] = ()  # the features of its copies, if the stage before makes any
 
     @property
     def name(self) -> str:
@@ -44,7 +45,8 @@ class Video:
         return self.timeline.stop - self.timeline.start
 
     def __iter__(self) -> Iterator[Second]:
-        return iter(self.whole())
+        for start in range(self.timeline.start, self.timeline.stop, _READ_AT_ONCE):
+            yield from self.store[start : min(start + _READ_AT_ONCE, self.timeline.stop)]
 
     def whole(self) -> NDArray[Any]:
         return self.store[self.timeline.start : self.timeline.stop]

@@ -1,7 +1,8 @@
-"""What turns each second into features for a later network: a frozen image encoder, or an earlier stage."""
+"""What turns each second into features for a later network: an image encoder, or an earlier stage."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Self
 
@@ -17,6 +18,7 @@ class Encoder(nn.Module):
     feature_channels: int
     altered_copies = 0  # fixed ones of each video, on whose features the next stage trains as well
     mixes_precision = False  # whether it runs in bf16 on a GPU
+    stored_as = torch.float32  # the type of its features in a store
 
     def __init__(self) -> None:
         super().__init__()
@@ -54,15 +56,23 @@ class Encoder(nn.Module):
         """N×channels or, if it has altered copies, N×copies×channels with the plain one first."""
         with torch.no_grad(), self.precision():
             plain, altered = self.features(seconds), self.altered_features(seconds)
-        return torch.stack([plain, *altered], dim=1).float() if altered else plain.float()
+        return (torch.stack([plain, *altered], dim=1) if altered else plain).to(self.stored_as)
 
     def observe(self, seconds: Tensor) -> Tensor:
         """N seconds of the dataset's own input, through the encoders that come before this network."""
         source = self.feature_source
-        return seconds if source is None else source.encode(source.observe(seconds))
+        return seconds if source is None else once_for_repeats(source.encode, source.observe(seconds))
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
         if self.encoder is not None:
             self.encoder.eval()
         return self
+
+
+def once_for_repeats(function: Callable[[Tensor], Tensor], seconds: Tensor) -> Tensor:
+    """Apply `function` to N seconds, but only once to a picture that stands still. A GPU would lose more by waiting."""
+    if seconds.device.type != "cpu" or len(seconds) == 1:
+        return function(seconds)
+    is_new = torch.tensor([True, *(not torch.equal(*pair) for pair in pairwise(seconds))])
+    return function(seconds) if is_new.all() else function(seconds[is_new])[is_new.cumsum(dim=0) - 1]

@@ -1,4 +1,4 @@
-"""Image networks from timm, and the frozen encoder that is made of one."""
+"""Image networks from timm, and the encoder that is made of one."""
 
 import logging
 import math
@@ -19,6 +19,7 @@ from mosformer.config.method import EncoderSettings
 from mosformer.errors import InputError, first_line, suggest
 from mosformer.formats.tensors import Weights
 from mosformer.layers.checkpoints import Part, find_network, require_fit
+from mosformer.layers.cut import Cut, cut
 from mosformer.layers.encoder import Encoder
 from mosformer.layers.inputs import PixelInput, channels_last
 
@@ -109,7 +110,22 @@ def _advice_on_activations(network: nn.Module, weights: Weights) -> str:
     return ""
 
 
-class FrozenEncoder(Encoder):
+def cut_encoder(settings: EncoderSettings, size: int, weights: Path | None = None) -> Cut:
+    """Build an encoder's network, and cut it below its tuned blocks."""
+    assert isinstance(settings.tuned_blocks, int)
+    network, _ = create_image_network(settings.name, size, "model.encoder")
+    if weights:
+        load_image_weights(network, weights, _part(settings))
+    return cut(network, settings.tuned_blocks, size)
+
+
+def _part(settings: EncoderSettings) -> Part:
+    return Part(settings.part, "model.encoder.part")
+
+
+class ImageEncoder(Encoder):
+    """A whole image network, which is frozen unless a later stage thaws it."""
+
     mixes_precision = True
     scale: Tensor
     shift: Tensor
@@ -131,8 +147,32 @@ class FrozenEncoder(Encoder):
         return features.float().unflatten(0, frames.shape[:-3])
 
     def load_initial_weights(self, path: Path) -> None:
-        load_image_weights(self.network, path, Part(self.settings.part, "model.encoder.part"))
+        load_image_weights(self.network, path, _part(self.settings))
+        self.report_normalisation(path)
+
+    def report_normalisation(self, path: Path) -> None:
         log.info("%s: frames are normalised with the mean %s and the std %s", path, list(self.mean), list(self.std))
 
     def features(self, seconds: Tensor) -> Tensor:
         return self(self.pixels.view(seconds))
+
+
+class LowerPart(ImageEncoder):
+    """The frozen part of an encoder whose top is tuned. Its features are a picture's tokens, flat and in float16."""
+
+    stored_as = torch.float16
+
+    def __init__(self, settings: EncoderSettings, pixels: PixelInput) -> None:
+        super().__init__(settings, pixels)
+        assert isinstance(settings.tuned_blocks, int)
+        self.network, top = cut(self.network, settings.tuned_blocks, pixels.size)
+        self.feature_channels = top.token_shape.numel()
+
+    def load_initial_weights(self, path: Path) -> None:
+        self.network.load_state_dict(cut_encoder(self.settings, self.pixels.size, path).lower.state_dict())
+        self.report_normalisation(path)
+
+    def forward(self, frames: Tensor) -> Tensor:  # normalised N×3×H×W to N×channels
+        # They are rounded also where they are not stored, so that a live second gets the same answer.
+        largest = torch.finfo(self.stored_as).max
+        return super().forward(frames).flatten(start_dim=1).clamp(-largest, largest).to(self.stored_as)

@@ -13,6 +13,7 @@ from mosformer.methods.tecno import TeCNOMethod, TeCNOTrunk
 from mosformer.methods.testra import TeSTraMethod
 from mosformer.methods.tmrnet import TMRNetBank, TMRNetMethod
 from mosformer.methods.trans_svnet import TransSVNetMethod, TransSVNetTCN, TransSVNetTrunk
+from mosformer.methods.tuned import TUNED_ENCODER, TunedEncoderMethod
 from mosformer.plugins import OWN_NAME, import_own
 
 METHODS: dict[str, Method] = {
@@ -27,7 +28,8 @@ METHODS: dict[str, Method] = {
     "hmm": HMMMethod(),
     "evidence": EvidenceMethod(),
     "evidence_offline": OfflineEvidenceMethod(),
-    # The rivals' earlier stages, which can be rows too.
+    # Earlier stages, which can be rows too.
+    TUNED_ENCODER: TunedEncoderMethod(),
     "tecno_trunk": TeCNOTrunk(),
     "mtms_tcn_trunk": MTMSTrunk(),
     "trans_svnet_trunk": TransSVNetTrunk(),

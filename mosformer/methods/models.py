@@ -35,7 +35,7 @@ def build_model(description: ModelDescription) -> Model:
     encoder: Encoder | None = None
     if description.earlier:
         encoder = build_model(description.earlier)
-    elif description.settings.encoder:
+    elif description.settings.encoder and not description.settings.encoder.is_tuned_whole:
         encoder = frozen_encoder(description.settings.encoder, PixelInput.of(description))
     method = find_method(description.method)
     if runs_encoder := isinstance(encoder, Model) and method.runs_earlier_stage:
@@ -52,9 +52,9 @@ def build_model(description: ModelDescription) -> Model:
 
 
 def frozen_encoder(settings: EncoderSettings, pixels: PixelInput) -> Encoder:
-    from mosformer.layers.image_encoders import FrozenEncoder  # timm takes seconds, and not every method needs it
+    from mosformer.layers.image_encoders import ImageEncoder, LowerPart  # timm takes seconds to import
 
-    return FrozenEncoder(settings, pixels)
+    return (LowerPart if settings.tuned_blocks else ImageEncoder)(settings, pixels)
 
 
 def model_with_weights(description: ModelDescription, weights: Weights, origin: object) -> Model:
@@ -64,6 +64,7 @@ def model_with_weights(description: ModelDescription, weights: Weights, origin: 
     with torch.device("meta" if is_all_weights else "cpu"):
         model = build_model(description)
     own = model.state_dict()
+    weights = {name: own[name] for name in model.added_tensors if name in own} | weights
     require_fit(own, weights, origin)
     copies = {name: tensor.to(own[name].dtype, copy=True) for name, tensor in weights.items()}
     model.load_state_dict(copies, assign=is_all_weights)

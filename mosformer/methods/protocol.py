@@ -42,6 +42,7 @@ class Method:
     runs_earlier_stage = False
     # Whether it holds out some of its videos. Such a method can also learn from another variant's outputs.
     learns_from_held_out = False
+    tuned_blocks = 0  # of an image encoder before it, unless the settings give a number
     looks_ahead = False  # whether it is offline: it answers only once it has seen the whole video
     dataset_defaults: Mapping[str, Mapping[str, Any]] = {}  # `model` and `training`, where its authors set others
 
@@ -80,6 +81,9 @@ class Method:
     def departures(self, stage: Stage, description: ModelDescription) -> list[str]:
         """How a row differs from the method as it was published, for the tables to say."""
         encoder = description.first_stage.settings.encoder
+        if encoder and encoder.tuned_blocks:
+            part = "all of it" if encoder.is_tuned_whole else "its top"
+            return [f"{encoder.name} encodes the frames, with {part} tuned on the training labels"]
         return [f"a frozen {encoder.name} encodes the frames"] if encoder else []
 
     def notes(self, stage: Stage, description: ModelDescription) -> list[str]:

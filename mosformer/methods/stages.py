@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, SerializeAsAny, ValidationInfo, field_vali
 
 from mosformer.config.dataset import Dataset
 from mosformer.config.description import ModelDescription
-from mosformer.config.method import DEFAULT_METHOD, StageSettings
+from mosformer.config.method import DEFAULT_METHOD, EncoderSettings, StageSettings
 from mosformer.config.section import Section, merge
 from mosformer.config.settings import Settings
 from mosformer.config.splits import Part
@@ -17,6 +17,7 @@ from mosformer.formats.files import hash_once
 from mosformer.formats.model_header import model_checksum
 from mosformer.methods.catalogue import METHODS, find_method
 from mosformer.methods.protocol import Stage
+from mosformer.methods.tuned import TUNED_ENCODER, tuning_before
 from mosformer.plugins import own_code_digests
 from mosformer.runs.folder import EARLIER_STAGE, ENCODER_WEIGHTS, Basis, cross_fitted_copy
 from mosformer.versions import FEATURES_VERSION, FRAMES_VERSION
@@ -28,7 +29,7 @@ def last_stage(settings: Settings, name: str, dataset: str = "") -> Stage:
     variant, origin = settings.variants[trained], f"variants.{trained}"
     method = find_method(variant.method, f"{origin}.method")
     values = merge(method.dataset_defaults.get(dataset, {}), method.settings_for(variant, settings))
-    stage = _typed(Stage(variant.method, values["model"], values["training"]), origin)
+    stage = _with_tuning_decided(_typed(Stage(variant.method, values["model"], values["training"]), origin))
     if variant.on_top_of and not method.learns_from_held_out:
         raise InputError(f"{origin}.on_top_of: the method {variant.method} cannot read another variant's outputs")
     try:
@@ -44,18 +45,34 @@ def _typed(stage: Stage, origin: object) -> Stage:
     return Stage(stage.method, model, method.training_settings.parse(stage.training, origin, under="training"))
 
 
+def _with_tuning_decided(stage: Stage) -> Stage:
+    """Say how many blocks of the stage's encoder are tuned. A frozen encoder has no trace of any tuning."""
+    if not (encoder := stage.model.encoder):
+        return stage
+    blocks = find_method(stage.method).tuned_blocks if encoder.tuned_blocks is None else encoder.tuned_blocks
+    tuning = encoder.tuning if blocks and stage.method != TUNED_ENCODER else None
+    return with_encoder(stage, encoder.model_copy(update={"tuned_blocks": blocks or None, "tuning": tuning}))
+
+
+def with_encoder(stage: Stage, encoder: EncoderSettings | None) -> Stage:
+    return stage._replace(model=stage.model.model_copy(update={"encoder": encoder}))
+
+
 def stages_on(dataset: Dataset, last: Stage) -> list[Stage]:
-    """The first one first. Only that has a frozen encoder, and on a dataset of features there is none."""
+    """Return a variant's stages in the order of their training. The first of them holds any image encoder."""
     has_features = bool(dataset.features_file or last.model.encoder)
     earlier = find_method(last.method).earlier_stage(last, has_features)
     if earlier or dataset.features_file:
-        last = last._replace(model=last.model.model_copy(update={"encoder": None}))
+        last = with_encoder(last, None)
+    earlier = earlier or tuning_before(last)
     return [*stages_on(dataset, _typed(earlier, f"the stage before {last.method}")), last] if earlier else [last]
 
 
 def obstacle_on(dataset: Dataset, last: Stage) -> str | None:
     """Why a variant cannot run on a dataset, if it cannot."""
     first, *later = stages_on(dataset, last)
+    if first.method == TUNED_ENCODER and later:  # what matters is whether the next one can read an encoder
+        first, *later = later
     obstacle = find_method(first.method).obstacle(first, dataset)
     return f"its first stage is {first.method}, and {obstacle}" if obstacle and later else obstacle
 

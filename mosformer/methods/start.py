@@ -52,8 +52,8 @@ def new_model(
         description = _with_encoder(description, first_stage.settings.encoder)
     torch.manual_seed(training.seed)
     model = build_model(description)
-    if model.encoder and weights.encoder:
-        model.encoder.load_initial_weights(weights.encoder)
+    if weights.encoder:
+        model.load_encoder_weights(weights.encoder)
     if model.encoder and weights.earlier:
         model.encoder.load_state_dict(earlier_weights)
     if videos:

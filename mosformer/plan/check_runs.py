@@ -43,7 +43,7 @@ def check_runs(
     sizes = _try_each_kind(plan, unfinished, layouts, findings)
     features = _feature_bytes(plan, sizes, seconds)
     if features:
-        findings.facts.append(f"features of frozen encoders and earlier stages will take {features / 1e9:.1f} GB")
+        findings.facts.append(f"what encoders and earlier stages store will take {features / 1e9:.1f} GB")
     return _COPIES_WHILE_TRAINING * sum(size.trained_weights for size in sizes.values()) + features
 
 
@@ -79,7 +79,7 @@ def _try_model(plan: Plan, run: PlannedRun, layout: FeatureLayout) -> Sizes:
 
 def _stored_a_second(model: Model) -> int:
     source = model.feature_source
-    return 4 * source.feature_channels * (1 + source.altered_copies) if source else 0
+    return source.stored_as.itemsize * source.feature_channels * (1 + source.altered_copies) if source else 0
 
 
 def _feature_bytes(

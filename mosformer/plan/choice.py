@@ -12,12 +12,14 @@ from mosformer.errors import InputError
 from mosformer.methods.catalogue import find_method
 from mosformer.methods.protocol import Stage
 from mosformer.methods.stages import last_stage, obstacle_on
+from mosformer.methods.tuned import TUNED_ENCODER, tuning_before
 from mosformer.plan.folds import PlannedFold
 
 log = logging.getLogger(__name__)
 
 _USUAL_BASE = "baseline"
-_ADVISED_PARTS = 5
+_PARTS_OF_FINAL = 5
+_PARTS_OF_TUNING = 3  # copies of a tuned encoder are cheap enough to be made unasked
 
 
 class Recipe(NamedTuple):
@@ -25,7 +27,15 @@ class Recipe(NamedTuple):
 
     variant: str  # that it has its weights from, which is mostly itself
     last: Stage
-    base: "Recipe | None" = None  # of the variant that it is on top of
+    base: "Recipe | None" = None  # of the variant, or the tuned encoder, that it is on top of
+    checkpoint: str | list[str] | None = None
+
+
+class HeldOutEvidence(NamedTuple):
+    """Where a row on top of another finds outputs for videos which that one has not seen. There may be none."""
+
+    parts: Sequence[Part] = ()  # of the training videos, each of which a copy leaves out
+    from_validation: bool = False
 
 
 def recipes_on(
@@ -45,7 +55,7 @@ def recipes_on(
         if obstacle and (variant.on_top_of or not is_shipped(name)):
             raise InputError(f"variants.{name}: cannot run on {dataset}: {obstacle}. Or list its `datasets`")
         if not obstacle and find_method(recipe.last.method).learns_from_held_out:
-            obstacle = _lack_of_videos(recipe, folds_of(source), settings.cross_fit_parts(source))
+            obstacle = _lack_of_videos(folds_of(source))
         if obstacle:
             left_out[obstacle].append(name)
         else:
@@ -56,34 +66,50 @@ def recipes_on(
     return recipes
 
 
-def left_out_parts(settings: Settings, fold: PlannedFold) -> list[Part]:
-    """One for each copy of the variant below. A final model has no validation videos, so it needs at least one."""
-    if (count := settings.cross_fit_parts(fold.data.name)) or not fold.trains_on_all:
-        return [Part(index=index, of=count) for index in range(count)]
-    return [Part(index=0, of=min(_ADVISED_PARTS, len(fold.dataset.videos) - 1))]
+def held_out_evidence(settings: Settings, fold: PlannedFold, recipe: Recipe) -> HeldOutEvidence:
+    """Return none where it would be of too few videos to learn from, so that no copy is trained in vain."""
+    assert recipe.base
+    training, validation, fewest = fold.count("train"), fold.count("val"), recipe.last.training.fewest_videos
+    count = settings.cross_fit_parts(fold.data.name)
+    if not count and (validation is None or validation >= fewest):
+        return HeldOutEvidence(from_validation=True)
+    if not count and recipe.base.last.method == TUNED_ENCODER:
+        count = _PARTS_OF_TUNING
+    parts = [Part(index=index, of=min(count, training or count)) for index in range(min(count, training or count))]
+    if not parts and fold.trains_on_all:
+        parts = [Part(index=0, of=_PARTS_OF_FINAL)]
+    are_enough = training is None or sum(len(part.among(training)) for part in parts) >= fewest
+    return HeldOutEvidence(parts if are_enough else ())
 
 
 def _recipe(settings: Settings, name: str, dataset: str) -> Recipe:
     trained, stage = settings.variants[name].weights_of or name, last_stage(settings, name, dataset)
-    base = settings.variants[trained].on_top_of
-    has_features = settings.datasets[dataset].features_file or stage.model.encoder
-    if not base and not has_features and find_method(stage.method).learns_from_held_out:
+    base, checkpoint = settings.variants[trained].on_top_of, settings.variants[trained].checkpoint
+    is_video = not settings.datasets[dataset].features_file
+    reads_evidence = find_method(stage.method).learns_from_held_out
+    if not base and is_video and not stage.model.encoder and reads_evidence:
         base = _USUAL_BASE
         try:
             find_method(stage.method).check(stage, settings.variants[trained].model_copy(update={"on_top_of": base}))
         except ValueError as error:
             raise InputError(f"variants.{trained}: on {dataset} it is on top of {base}, so {error}") from None
-    if not base:
-        return Recipe(trained, stage)
-    # Any frozen encoder is the base's.
+    if base:
+        below = Recipe(base, last_stage(settings, base, dataset))
+    elif is_video and reads_evidence and (tuning := tuning_before(stage)):
+        below = Recipe(TUNED_ENCODER, tuning)
+    else:
+        return Recipe(trained, stage, checkpoint=checkpoint)
+    # Any image encoder is the base's.
     bare = stage.model.model_copy(update={"encoder": None, "size": type(stage.model)().size})
-    return Recipe(trained, stage._replace(model=bare), Recipe(base, last_stage(settings, base, dataset)))
+    return Recipe(trained, stage._replace(model=bare), below)
 
 
 def _obstacle(settings: Settings, recipe: Recipe, dataset: str) -> str | None:
     if not recipe.base:
         return obstacle_on(settings.datasets[dataset], recipe.last)
-    name, base = recipe.base.variant, settings.variants[recipe.base.variant]
+    name = recipe.base.variant
+    if not (base := settings.variants.get(name)):  # the tuned encoder, which every video suits
+        return None
     if base.checkpoint or base.weights_of or base.trained_on or base.true_history:
         return f"{name}, whose outputs would be the evidence, is not an online model that is trained on this dataset"
     if find_method(base.method).learns_from_held_out:
@@ -92,17 +118,8 @@ def _obstacle(settings: Settings, recipe: Recipe, dataset: str) -> str | None:
     return obstacle and f"the evidence would be the outputs of {name}, but {obstacle}"
 
 
-def _lack_of_videos(recipe: Recipe, folds: Sequence[Dataset], parts: int) -> str | None:
+def _lack_of_videos(folds: Sequence[Dataset]) -> str | None:
     """Splits that are still in their makers' files have enough."""
-    for splits in (fold.splits for fold in folds if fold.splits):
-        if recipe.base and not parts:
-            if len(splits.val) < 2:
-                advised = max(min(_ADVISED_PARTS, len(splits.train)), 2)
-                return (
-                    f"it has {'only one validation video' if splits.val else 'no validation videos'} to learn from "
-                    f"the outputs of {recipe.base.variant} on; set `cross_fit: {advised}`, "
-                    f"which trains {recipe.base.variant} {advised} more times"
-                )
-        elif len(splits.train) < (needed := parts if recipe.base else 2):
-            return f"holding out videos takes at least {needed} training videos, and it has {len(splits.train)}"
+    if any(fold.splits and len(fold.splits.train) < 2 for fold in folds):
+        return "holding out videos takes at least 2 training videos, and it has 1"
     return None

@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from mosformer.config.dataset import Dataset
 from mosformer.config.settings import Settings
+from mosformer.config.splits import RandomSplits, Splits
 from mosformer.datasets.hub import HUB_PREFIX
 from mosformer.errors import InputError, list_some
+from mosformer.formats.model_card import FEWEST_HELD_OUT
+from mosformer.plan.folds import PlannedFold
 from mosformer.plan.runs import PlannedRun
 from mosformer.runs.comparison import Panel, Row
 
@@ -14,6 +18,7 @@ _HUB_LICENCES = {
     "facebook/dinov2-small": "Apache 2.0",
     "facebook/timesformer-base-finetuned-k400": "CC BY-NC 4.0",
     "timm/resnet50.tv_in1k": "BSD 3-Clause",
+    "timm/vit_base_patch14_dinov2.lvd142m": "Apache 2.0",
     "timm/vit_base_patch16_224.orig_in21k_ft_in1k": "Apache 2.0",
 }
 
@@ -36,6 +41,15 @@ class PlannedFinal(NamedTuple):
                 else:
                     licences["Weights from a file"] = "not known; ask whoever made them"
         return licences
+
+
+def card_splits(dataset: Dataset, folds: Sequence[PlannedFold]) -> list[Splits]:
+    """Return splits that test every video in turn, but only if the dataset's own test too few for a card."""
+    tested, videos = [fold.count("test") for fold in folds], dataset.own_videos
+    if None in tested or sum(filter(None, tested)) >= min(FEWEST_HELD_OUT, len(videos)) or len(videos) < 3:
+        return []
+    drawn = RandomSplits(videos=videos, k_fold=(count := min(FEWEST_HELD_OUT, len(videos))))
+    return [Splits(**drawn.draw(fold)) for fold in range(count)]
 
 
 def choose_final(settings: Settings, rows: Sequence[Row]) -> str | None:

@@ -7,7 +7,7 @@ from typing import Self
 
 from mosformer.config.dataset import Dataset
 from mosformer.config.section import fingerprint
-from mosformer.config.splits import SPLITS, Split
+from mosformer.config.splits import SPLITS, Split, Splits
 from mosformer.datasets.alignment import ReadLabels, alignment_origin, gather_labels, label_files_origin, split_hashes
 from mosformer.datasets.splits import read_splits, require_no_copies
 from mosformer.datasets.steps import StepTrack, gather_steps, step_hashes, steps_origin
@@ -23,10 +23,25 @@ class PlannedFold:
     data: PlannedData
     number: int
     trains_on_all: bool = False  # of its videos, as a final model does
+    card_splits: Splits | None = None  # in place of the dataset's, to test a final model's recipe on more videos
 
     @cached_property
     def dataset(self) -> Dataset:
-        return self.data.dataset.of_fold(self.number).model_copy(update={"trains_on_all": self.trains_on_all})
+        own = {"splits": self.card_splits} if self.card_splits else {"trains_on_all": self.trains_on_all}
+        return self.data.dataset.of_fold(self.number).model_copy(update=own)
+
+    @property
+    def is_for_tables(self) -> bool:
+        return not (self.trains_on_all or self.card_splits)
+
+    def count(self, split: Split) -> int | None:
+        """Return the number of videos in a split, unless their list is still in its makers' files."""
+        dataset = self.dataset
+        if self.trains_on_all:
+            return len(dataset.videos) if split == "train" else 0
+        if dataset.splits is None:
+            return None
+        return len(dataset.splits.of(split)) + (len(dataset.reviewed) if split == "train" else 0)
 
     @cached_property
     def id(self) -> str:

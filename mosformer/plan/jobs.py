@@ -111,7 +111,8 @@ class TrainJob(Section):
     validation_split: Split
     stores: Path  # that the network reads
     own_stores: Path  # the dataset's
-    teachers: list[Teacher] = []  # if it is on top of another variant
+    is_on_top: bool = False  # of another model, whose outputs it reads
+    teachers: list[Teacher] = []
     compute: Compute
     accept_stale: bool = False
 
@@ -125,6 +126,7 @@ class TrainJob(Section):
             validation_split=run.validation_split,
             stores=plan.training_input(run).folder,
             own_stores=run.fold.data.folder,
+            is_on_top=run.is_on_top,
             teachers=[Teacher.of(teacher, plan) for teacher in run.teachers],
             compute=plan.settings.compute,
             accept_stale=plan.settings.stale == "accept",
@@ -133,7 +135,7 @@ class TrainJob(Section):
     @property
     def gpus(self) -> int:
         """No more than a batch has samples for. Each rank would run all teachers, which is nearly all the work."""
-        return min(self.compute.gpus, 1 if self.teachers else self.training.settings.batch_size)
+        return min(self.compute.gpus, 1 if self.is_on_top else self.training.settings.batch_size)
 
 
 class PilotJob(Section):
@@ -151,7 +153,7 @@ class PilotJob(Section):
         versions = {**basis.versions, **basis.code}
         passes: Counter[Split] = Counter()
         for above in (other for other in plan.table_runs if other.is_on_top and other.earlier is run):
-            passes.update(("val", "test", "train" if above.cross_fitted else "val"))
+            passes.update({"train" if teacher.training.leaves_out else "val" for teacher in above.teachers})
         on_noise = plan.reads_trained_features(run)
         return cls(train=train, is_last_stage=is_last, on_noise=on_noise, passes_for_others=passes, versions=versions)
 
@@ -167,6 +169,7 @@ class PredictJob(Section):
     true_history: bool
     batch_size: int
     compile: bool
+    below: Path | None = None  # the predictions of the model that it is on top of, which then need not be run
     transfer: Transfer | None = None  # if the model was trained on another dataset
 
     @classmethod
@@ -179,6 +182,7 @@ class PredictJob(Section):
             true_history=predictions.true_history,
             batch_size=run.inference_batch_size,
             compile=plan.settings.compute.compile,
+            below=plan.predictions_below(predictions.tested),
             transfer=plan.transfers.get(predictions.tested),
         )
 

@@ -18,10 +18,10 @@ from mosformer.formats.origins import Ledger
 from mosformer.methods.catalogue import find_method
 from mosformer.methods.protocol import Stage
 from mosformer.methods.stages import Training, stages_on
-from mosformer.plan.choice import Recipe, left_out_parts, recipes_on
+from mosformer.plan.choice import Recipe, held_out_evidence, recipes_on
 from mosformer.plan.data import PlannedData
 from mosformer.plan.features import PlannedFeatures
-from mosformer.plan.final import PlannedFinal, choose_final, offline_name, require_final
+from mosformer.plan.final import PlannedFinal, card_splits, choose_final, offline_name, require_final
 from mosformer.plan.folds import PlannedFold, PlannedSteps
 from mosformer.plan.rows import (
     Tested,
@@ -88,7 +88,7 @@ class Plan:
                 require_unseen(transfer, source, target)
 
     def folds_of(self, data: PlannedData) -> list[PlannedFold]:
-        return [fold for fold in self.folds.values() if fold.data is data and not fold.trains_on_all]
+        return [fold for fold in self.folds.values() if fold.data is data and fold.is_for_tables]
 
     def steps_of(self, data: PlannedData) -> list[PlannedSteps]:
         return [steps for steps in self.steps.values() if steps.fold.data is data]
@@ -102,6 +102,14 @@ class Plan:
         if run.id in self.decisions.encode_for_themselves:
             return tested.fold.data
         return self._features_elsewhere.get(tested, tested.fold.data) if tested.is_elsewhere else self._inputs[run]
+
+    def predictions_below(self, tested: Tested) -> Path | None:
+        """Return the table with the outputs of the run below, if a run on top can read those and need not run it."""
+        run = tested.run
+        if not run.is_on_top or tested.is_elsewhere or run.id in self.decisions.encode_for_themselves:
+            return None
+        assert run.earlier
+        return run.earlier.folder.predictions()
 
     def reads_trained_features(self, run: PlannedRun) -> bool:
         """Or a trained model's outputs."""
@@ -176,19 +184,20 @@ class Plan:
         ]
         self._rows[data] = sorted(rows, key=lambda row: row.is_offline)
 
-    def _variant_row(self, data: PlannedData, name: str, recipe: Recipe) -> Row:
+    def _variant_row(self, data: PlannedData, name: str, recipe: Recipe, folds: Sequence[PlannedFold] = ()) -> Row:
+        """Plan a variant's runs on the dataset's folds, or on `folds`."""
         variant, stage, method = self.settings.variants[name], recipe.last, find_method(recipe.last.method)
         seeds = self.settings.seeds[:1] if variant.checkpoint else self.settings.seeds
         source = self._plan_data(self.settings.training_dataset(name, data.name))
+        pairs = [(fold, fold) for fold in folds] or pair_folds(self.folds_of(source), self.folds_of(data))
         tests = [
-            Tested(self._plan_stages(trained, recipe, seed), tested)
-            for trained, tested in pair_folds(self.folds_of(source), self.folds_of(data))
-            for seed in seeds
+            Tested(self._plan_stages(trained, recipe, seed), tested) for trained, tested in pairs for seed in seeds
         ]
         first, is_trained, is_elsewhere = tests[0].run, not variant.checkpoint, source is not data
         for tested in tests if is_elsewhere else []:
             self._plan_transfer(name, tested)
         description, has_seen_test = first.training.model, any(each.validation_split == "test" for each in first.stages)
+        base = self.settings.variants.get(recipe.base.variant) if recipe.base else None
         return Row(
             variant=name,
             title=variant.title or name,
@@ -201,7 +210,7 @@ class Plan:
             else "trained",
             runs=[as_compared(tested) for tested in tests],
             trained_on=title_with_caveat(source) if is_elsewhere else "",
-            on_top_of=(self.settings.variants[recipe.base.variant].title or recipe.base.variant) if recipe.base else "",
+            on_top_of=(base.title or recipe.base.variant) if recipe.base and base else "",
             true_history=variant.true_history,
             is_offline=method.looks_ahead,
             chosen_on_test=is_trained and has_seen_test and not is_elsewhere,
@@ -219,15 +228,20 @@ class Plan:
         recipes = recipes_on(settings, data.name, self._describe_folds, names)
         fold = PlannedFold(data, data.dataset.chosen_folds[0], trains_on_all=True)
         self.folds[fold.id] = fold
-        rows = [self._variant_row(data, name, recipe) for name, recipe in recipes.items()]
+        tested = self._plan_card_folds(data)
+        rows = [self._variant_row(data, name, recipe, tested) for name, recipe in recipes.items()]
         runs = [self._plan_stages(fold, recipe, settings.seeds[0]) for recipe in recipes.values()]
         on_all = [
             row.model_copy(update={"runs": [as_compared(Tested(run, fold))]})
             for row, run in zip(rows, runs, strict=True)
         ]
-        return PlannedFinal(
-            runs, panel_of(data, [fold], on_all, False), panel_of(data, self.folds_of(data), rows, False)
-        )
+        return PlannedFinal(runs, panel_of(data, [fold], on_all, False), panel_of(data, tested, rows, False))
+
+    def _plan_card_folds(self, data: PlannedData) -> list[PlannedFold]:
+        own = self.folds_of(data)
+        splits = enumerate(card_splits(data.dataset, own), start=max(fold.number for fold in own) + 1)
+        folds = [PlannedFold(data, number, card_splits=each) for number, each in splits]
+        return [self.folds.setdefault(fold.id, fold) for fold in folds] or own
 
     def _plan_transfer(self, variant: str, tested: Tested) -> None:
         """A frozen encoder's features are shared. A trained stage's would be read once, so they are not stored."""
@@ -239,11 +253,12 @@ class Plan:
 
     def _plan_stages(self, fold: PlannedFold, recipe: Recipe, seed: int, leaves_out: Part | None = None) -> PlannedRun:
         if recipe.base:
-            parts = left_out_parts(self.settings, fold)
+            evidence = held_out_evidence(self.settings, fold, recipe)
             base = self._plan_stages(fold, recipe.base, seed)
-            copies = [self._plan_stages(fold, recipe.base, seed, part) for part in parts]
-            return self._plan_run(fold, recipe.variant, recipe.last, seed, base, cross_fitted=copies)
-        checkpoint = self.settings.variants[recipe.variant].checkpoint
+            copies = [self._plan_stages(fold, recipe.base, seed, part) for part in evidence.parts]
+            teachers = [base] if evidence.from_validation else copies
+            return self._plan_run(fold, recipe.variant, recipe.last, seed, base, teachers=teachers)
+        checkpoint = recipe.checkpoint
         *earlier_stages, last = [recipe.last] if checkpoint else stages_on(fold.dataset, recipe.last)
         earlier = None
         for stage in earlier_stages:
@@ -260,9 +275,9 @@ class Plan:
         earlier: PlannedRun | None,
         checkpoint: str | list[str] | None = None,
         leaves_out: Part | None = None,
-        cross_fitted: Sequence[PlannedRun] = (),
+        teachers: Sequence[PlannedRun] = (),
     ) -> PlannedRun:
-        method, encoder = find_method(stage.method), None if checkpoint else stage.model.encoder
+        method, encoder = find_method(stage.method), None if checkpoint or earlier else stage.model.encoder
         initial = None if checkpoint else stage.training.initial_weights
         files = [checkpoint] if isinstance(checkpoint, str) else checkpoint or []
         steps = fold.data.dataset.steps if method.learns_steps else None
@@ -282,7 +297,7 @@ class Plan:
             fold,
             Training(model=description, settings=stage.training, seed=seed, leaves_out=leaves_out),
             earlier,
-            cross_fitted,
+            teachers,
             checkpoint,
             checkpoint_files=[self._weights(file) for file in files],
             initial_weights=self._weights(initial) if initial else None,
@@ -305,7 +320,7 @@ class Plan:
             return self._inputs[run.earlier]
         if run.earlier:
             planned = PlannedFeatures.of_stage(run.earlier, self._inputs[run.earlier], parts)
-        elif run.encoder_weights:
+        elif (encoder := run.training.model.settings.encoder) and run.encoder_weights and not encoder.is_tuned_whole:
             planned = PlannedFeatures.of_frozen_encoder(run, run.fold.data, parts)
         else:
             return run.fold.data

@@ -50,7 +50,7 @@ def plan_transfer(variant: str, tested: Tested) -> Transfer:
         source_stores=source.data.folder,
         target_stores=target.data.folder,
         source_labels=source.folder,
-        learnt_from=("train", "val") if run.is_on_top and not run.cross_fitted else ("train",),
+        learnt_from=("train", "val") if run.earlier in run.teachers else ("train",),
     )
     if misfit := _phases_misfit(source.data, target.data) or _input_misfit(source.data, target.data):
         raise transfer.refusal(misfit)

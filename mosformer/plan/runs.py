@@ -25,7 +25,7 @@ class PlannedRun:
     fold: PlannedFold
     training: Training
     earlier: "PlannedRun | None"
-    cross_fitted: Sequence["PlannedRun"]  # copies of `earlier` that each leave out a part of the training videos
+    teachers: Sequence["PlannedRun"]  # whose outputs it learns from, on unseen videos: `earlier`, or copies of that
     checkpoint: str | list[str] | None  # what it is imported from, instead of being trained
     checkpoint_files: list[Path]
     initial_weights: Path | None
@@ -55,13 +55,13 @@ class PlannedRun:
 
     @property
     def is_on_top(self) -> bool:
-        """Whether it learns from the outputs of `earlier`, which is another variant."""
+        """Whether it reads the outputs of `earlier`, which is another variant or a tuned encoder."""
         return self.earlier is not None and find_method(self.training.model.method).learns_from_held_out
 
     @property
-    def teachers(self) -> Sequence["PlannedRun"]:
-        """The runs whose outputs it learns from, each on videos that it has not seen."""
-        return self.cross_fitted or ([self.earlier] if self.earlier and self.is_on_top else [])
+    def cross_fitted(self) -> list["PlannedRun"]:
+        """These are the copies of `earlier` that each leave out a part of the training videos."""
+        return [teacher for teacher in self.teachers if teacher is not self.earlier]
 
     @property
     def inference_batch_size(self) -> int:

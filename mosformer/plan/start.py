@@ -23,7 +23,7 @@ def plan_workflow(config: Mapping[str, Any]) -> Plan:
     """Plan, refuse stale runs, and hand all that down, whatever becomes of the files in the days that follow."""
     overrides = merge(read_usual_file(), _with_nulls(config))
     plan = whole_plan(load_settings(overrides))
-    for fold in plan.folds.values():
+    for fold in (fold for fold in plan.folds.values() if not fold.card_splits):
         fold.require_no_copies()
     _require_current(plan, plan.table_runs)
     os.environ[_HANDED_DOWN] = json.dumps({"overrides": overrides, "decisions": plan.decisions.changes()}, default=str)

@@ -1,4 +1,4 @@
-# The real datasets without a GPU: a frozen image encoder, and a small temporal transformer over its features.
+# The real datasets without a GPU: E on an image encoder with a tuned top, and small MoSFormers on the frozen one.
 frame_size: 168
 
 variants:
@@ -8,6 +8,8 @@ variants:
   M: {title: M}
   M*: {title: M*}
   M+: {enabled: true}
+  E: {enabled: true}
+  E-offline: {enabled: true}
 
 model:
   window: {size: 168}

@@ -2,6 +2,12 @@
 training:
   initial_weights: hf:facebook/timesformer-base-finetuned-k400
 
+# For E and the HMM, which are not in the paper and wait to be asked for.
+tuned_encoder:
+  name: vit_base_patch14_dinov2.lvd142m
+  tuned_blocks: all
+  tuning: {pictures_per_video: 4000, batch_size: 64, learning_rate: 1.0e-4}
+
 variants:
   baseline:
     training: {epochs: 50}

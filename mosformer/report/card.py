@@ -9,7 +9,7 @@ from mosformer.formats.model_card import Agreement, HeldOut, ModelCard, PhaseInD
 from mosformer.formats.phases import Phases, find_segments
 from mosformer.report.style import panel_title
 from mosformer.report.table_files import escape_markdown
-from mosformer.report.wording import NOT_A_DEVICE, STALE, describe_held_out, is_stale, row_notes
+from mosformer.report.wording import NOT_A_DEVICE, STALE, describe_held_out, is_stale, judge_durations, row_notes
 from mosformer.runs.comparison import Panel, Row
 
 
@@ -71,6 +71,10 @@ def _paragraphs(card: ModelCard) -> Iterator[str]:
     hours = sum(phase.seconds for phase in card.phases.values()) / 3600
     yield f"# {escape_markdown(f'{card.held_out.title}, trained on {card.dataset}')}"
     yield f"This model recognises the phase of each second of an operation. {NOT_A_DEVICE}"
+    yield "## Verdict"
+    for scores, use in ((card.offline_held_out, "With `--offline`"), (card.held_out, "Online")):
+        if scores:
+            yield f"**{use}:** {escape_markdown(judge_durations(card, scores))}"
     yield "## Data and phases"
     reviewed = f" The labels of {card.reviewed} are a model's predictions after review." if card.reviewed else ""
     yield f"It was trained on all {card.operations} labelled operations, which last {hours:.1f} hours.{reviewed}"

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from mosformer.evaluation.results import Results
-from mosformer.formats.model_card import HeldOut
+from mosformer.formats.model_card import FEWEST_HELD_OUT, HeldOut, ModelCard
 from mosformer.runs.comparison import Row
 
 _PROTOCOLS = {
@@ -12,6 +12,7 @@ _PROTOCOLS = {
 }
 NOT_A_DEVICE = "This is research software. It is not a medical device, and must not guide the care of a patient."
 _FEW_OPERATIONS = 20
+_TOLERATED_SHARE, _TOLERATED_SECONDS = 0.1, 30  # as a duration's mean error
 STALE = "Stale: its code or data have changed since it was made, and it was accepted as it is."
 
 
@@ -88,6 +89,24 @@ def describe_scores(datasets: Sequence[Results]) -> str:
         f"deviation over videos (population form). {describe_runs(datasets)} {describe_splits(datasets)} "
         f"{last_column}{describe_protocols(used)}"
     )
+
+
+def judge_durations(card: ModelCard, scores: HeldOut) -> str:
+    """Say whether the durations can be used as they are, by their errors on held-out operations."""
+    if scores.operations < FEWEST_HELD_OUT:
+        tested = counted(scores.operations, "held-out operation")
+        return f"Use its durations only after review: {tested} cannot show how far they are off."
+    typical = {name: phase.seconds / max(phase.operations, 1) for name, phase in card.phases.items()}
+    too_far = [
+        name
+        for name, found in scores.durations.items()
+        if found.error > max(_TOLERATED_SHARE * typical[name], _TOLERATED_SECONDS)
+    ]
+    limit = f"{_TOLERATED_SHARE:.0%} of the phase's usual length, or {_TOLERATED_SECONDS} s if that is more"
+    tested = f"On {scores.operations} held-out operations"
+    if not too_far:
+        return f"Its durations can be used as they are. {tested}, each phase's mean error was within {limit}."
+    return f"Use its durations only after review. {tested}, the mean error of {', '.join(too_far)} was over {limit}."
 
 
 def describe_held_out(scores: HeldOut) -> str:

@@ -20,7 +20,7 @@ from mosformer.datasets.recordings import as_unicode
 from mosformer.errors import list_some
 from mosformer.formats.model_card import Agreement, HeldOut, ModelCard
 from mosformer.methods.stages import is_offline
-from mosformer.report.wording import NOT_A_DEVICE, describe_held_out
+from mosformer.report.wording import NOT_A_DEVICE, describe_held_out, judge_durations
 from mosformer.study.results import LOW_CONFIDENCE, Result, review_order
 
 Item = TypeVar("Item")
@@ -156,6 +156,7 @@ def describe_study(
         "Model checksum": checksum,
         "Input": model.caveat or "video, one frame a second",
         "Trained on": f"{card.dataset}, {card.operations} operations" if card else "not recorded in this model file",
+        **({"Verdict": judge_durations(card, scores)} if card and scores else {}),
         "Accuracy": _accuracy(scores),
         "Durations": (
             "All seconds of a phase are added up, also where it recurs. One that did not occur has 0, and an operation "

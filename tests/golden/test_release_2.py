@@ -74,12 +74,14 @@ def test_the_settings_in_a_runs_record_lead_to_its_folder(run):
     (table,) = RESULTS.glob(f"runs/{run}-{'?' * 10}/1/predictions.parquet")
     recorded = json.loads(table.with_name("run.json").read_text())["training"]
     dataset, name = run.split("/")
-    (planned,) = plan_here(use_datasets=dataset, use_variants=name).runs.values()
+    *_, planned = plan_here(use_datasets=dataset, use_variants=name).runs.values()
     model, training = type(planned.training.model.settings), type(planned.training.settings)
     variant = {
         "model": model.parse(recorded["model"]["settings"], run, stored=True).model_dump(),
         "training": training.parse(recorded["settings"], run, stored=True).model_dump(),
     }
+    if encoder := variant["model"]["encoder"]:
+        encoder["tuned_blocks"] = 0  # as the changelog says
     plan = plan_here(use_datasets=dataset, use_variants=name, variants={name: variant})
     assert [each.folder.path for each in plan.runs.values()] == [table.parent]
 

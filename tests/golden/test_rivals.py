@@ -18,7 +18,7 @@ EXPECTED = json.loads(Path(__file__).with_name("rivals.json").read_text())
 STAGES = [
     *("tecno_trunk", "tecno", "mtms_tcn_trunk", "mtms_tcn", "trans_svnet_trunk", "trans_svnet_tcn", "trans_svnet"),
     *("tmrnet_bank", "tmrnet", "lovit_trunk", "testra", "lovit", "skit"),
-    *("hmm", "evidence", "evidence_offline"),
+    *("hmm", "evidence", "evidence_offline", "tuned_encoder"),
 ]
 
 

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 
 from mosformer.config.method import EncoderSettings
-from mosformer.layers.image_encoders import FrozenEncoder
+from mosformer.layers.image_encoders import ImageEncoder
 from mosformer.layers.inputs import PixelInput
 
 SPARE = torch.ones(2, 2)
 
 
 def new_encoder(name, **settings):
-    return FrozenEncoder(EncoderSettings(name=name, **settings), PixelInput(32, 32, (0.5,) * 3, (0.5,) * 3))
+    return ImageEncoder(EncoderSettings(name=name, **settings), PixelInput(32, 32, (0.5,) * 3, (0.5,) * 3))
 
 
 def drawn(network, seed=0):

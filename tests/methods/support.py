@@ -30,7 +30,8 @@ SGD = {**TRUNK, "epochs": 4, "learning_rate": 0.01, "pretrained_rate": 0.001}
 TCN = {"epochs": 12, "learning_rate": 0.02}
 ADAM = {"optimiser": "adam", "epochs": 3, "warmup_epochs": 0.5, "batch_size": 16, "learning_rate": 0.02}
 ON_VIT = {"trunk": {**ADAM, "initial_weights": None, "learning_rate": 0.005}}
-BRIEF = {"epochs": 3, "steps_per_epoch": 20, "batch_size": 32}
+BRIEF = {"epochs": 3, "steps_per_epoch": 20, "batch_size": 32, "fewest_videos": 2}
+TUNING = {"epochs": 3, "pictures_per_video": 32, "batch_size": 16, "learning_rate": 0.002, "classifier_rate": 0.02}
 MEMORY = {"model": {"horizons": [1, 4], "width": 16}, "training": {**BRIEF, "stretched_copies": 4}}
 
 # Each method, sized for the easy dataset.
@@ -71,6 +72,10 @@ SMALL = {
     },
     "lovit_trunk": {"model": VIT_AND_HEAD, "training": ON_VIT["trunk"]},
     "skit": {"model": {**HISTORY, "keys": 4}, "training": {**ADAM, **ON_VIT}},
+    "tuned_encoder": {
+        "model": {"encoder": {"name": "test_vit", "tuned_blocks": "all"}, "size": easy.SIDE},
+        "training": TUNING,
+    },
     "hmm": {"model": {}, "training": BRIEF},
     "evidence": MEMORY,
     "evidence_offline": MEMORY,

@@ -20,7 +20,7 @@ from mosformer.methods.stages import is_offline
 from mosformer.training.trainer import Trainer
 from tests import easy_dataset as easy
 from tests.jobs import run_pending_jobs
-from tests.methods.support import SMALL, as_video
+from tests.methods.support import SMALL, TUNING, as_video
 from tests.support import documented, same_weights
 
 SIZED = {
@@ -28,14 +28,18 @@ SIZED = {
     "gru:Gru": {"model": {"size": easy.SIDE, "width": 8}, "training": {"epochs": 10}},
     "window:Linear": {"model": {"size": easy.SIDE}, "training": {"batch_size": 8}},
 }
+# The kinds of input beside pixels and features, by the blocks of an encoder that are tuned.
+ENCODERS = {"encoder": 0, "tuned": 2, "whole": "all"}
 # A method runs on every input, unless it is named here.
-CANNOT = {(method, kind) for method in METHODS if method.endswith("_trunk") for kind in ("features", "encoder")}
-CANNOT.add(("gru:Gru", "pixels"))
+CANNOT = {
+    (method, kind) for method in METHODS if method.endswith("_trunk") for kind in ("features", "encoder", "tuned")
+}
+CANNOT |= {("gru:Gru", "pixels"), ("tuned_encoder", "features")}
 MIDDLE_STAGES = ("trans_svnet_tcn", "tmrnet_bank")  # which see the other inputs as a part of their methods
 CASES = [
     (method, kind)
     for method in [*METHODS, "gru:Gru", "window:Linear"]
-    for kind in ("pixels", "encoder", "features")
+    for kind in (("tuned",) if method == "tuned_encoder" else ("pixels", "encoder", "features", "tuned"))
     if (method, kind) not in CANNOT and (method not in MIDDLE_STAGES or kind == "features")
 ]
 # Each kind of task is killed once. A method on pixels trains all of its stages, so those need no case of their own.
@@ -43,6 +47,7 @@ STAGES = {*MIDDLE_STAGES, *(method for method in METHODS if method.endswith("_tr
 KILLED_ON = dict.fromkeys(["testra", "skit", "hmm", "evidence_offline"], "features") | {"gru:Gru": "encoder"}
 FIRST_INPUT = dict(reversed(CASES))  # of those that each method can read
 KILLED = [(method, KILLED_ON.get(method, kind)) for method, kind in FIRST_INPUT.items() if method not in STAGES]
+KILLED += [("evidence", "tuned"), ("evidence_offline", "whole")]
 CASES = list(dict.fromkeys([*KILLED, *CASES]))  # pytest shares a training among tests only by its place in the list
 
 
@@ -58,22 +63,15 @@ def documented_methods(tmp_path_factory):
 
 def set_up(folder, method, kind):
     variant = {"method": method, **SIZED[method]}
-    if kind == "encoder":
+    if kind in ENCODERS:
         torch.manual_seed(0)
         save_file(timm.create_model("test_vit", img_size=easy.SIDE).state_dict(), folder / "encoder.safetensors")
-        variant = merge(
-            variant,
-            {
-                "model": {
-                    "encoder": {
-                        "name": "test_vit",
-                        "weights": "encoder.safetensors",
-                        "mean": [0.5] * 3,
-                        "std": [0.5] * 3,
-                    }
-                }
-            },
-        )
+        encoder = {"name": "test_vit", "weights": "encoder.safetensors", "mean": [0.5] * 3, "std": [0.5] * 3}
+        variant = merge(variant, {"model": {"encoder": {**encoder, "tuned_blocks": ENCODERS[kind], "tuning": TUNING}}})
+    if kind == "tuned" and method == "evidence":  # as with few videos. The others learn from copies of the encoder
+        variant = merge(variant, {"training": {"fewest_videos": 8}})
+    if kind == "tuned" and method == "skit":  # which at a width of 8 learns these features only with some seeds
+        variant = merge(variant, {"model": {"local": {"width": 32}}, "training": {"learning_rate": 0.005}})
     variants, compute = {"it": variant}, {"micro_batch": 8, "encoding_jobs": 2}
     if kind == "pixels" and find_method(method).learns_from_held_out:
         variants = {

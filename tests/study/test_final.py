@@ -10,10 +10,11 @@ import pytest
 import mosformer
 from mosformer.config.settings import load_settings
 from mosformer.datasets.source_files import SourceFile, recording_id
-from mosformer.formats.model_card import read_card
+from mosformer.formats.model_card import ModelCard, read_card
 from mosformer.plan.jobs import FinalJob
 from mosformer.plan.plan import Plan
 from mosformer.plan.start import plan_workflow, require_final_models
+from mosformer.report.wording import judge_durations
 from tests import easy_dataset as easy
 from tests.jobs import plan_here, run_pending_jobs
 from tests.methods.support import SMALL
@@ -28,8 +29,8 @@ def chosen(**settings):
 
 def test_the_default_follows_from_the_enabled_rows():
     assert chosen(preset="paper") == ["M"]
-    assert chosen(preset="laptop") == ["M+"]
-    assert chosen(preset="laptop", add_variants="E") == ["E", "E-offline"]
+    assert chosen(preset="laptop") == ["E", "E-offline"]
+    assert chosen(preset="paper", add_variants="E") == ["E", "E-offline"]
     assert chosen(preset="laptop", use_variants=["M*", "TeCNO"]) == ["TeCNO"]
     assert chosen(preset="laptop", add_variants="E", final={"variant": "HMM"}) == ["HMM"]
     with pytest.raises(mosformer.InputError, match=r"final\.variant: E is not trained on autolaparo, whose rows are M"):
@@ -41,7 +42,7 @@ def test_planning_it_moves_no_run_and_changes_no_table():
     plain, with_final = Plan(settings), Plan(settings, with_final=True)
     assert with_final.comparison() == plain.comparison()
     added = [run.name for id, run in with_final.runs.items() if id not in plain.runs]
-    assert sorted(added) == ["E", "E-offline", "E-offline", "baseline", "baseline in part"]
+    assert sorted(added) == ["E", "E-offline", "E-offline", "tuned_encoder", *["tuned_encoder in part"] * 3]
 
 
 @pytest.fixture
@@ -71,11 +72,47 @@ def test_the_file_holds_both_forms_trained_on_all_videos_and_a_card_of_held_out_
     assert mosformer.Recognizer("final.safetensors").step(easy.features("f")[0]).second == 0
 
     card, (row, _) = read_card(Path("final.safetensors")), planned.held_out.rows
-    predicted = pd.read_parquet(row.predictions(row.runs[0])).query("video == 'f'").phase.to_numpy()
-    assert (card.operations, card.held_out.operations) == (6, 1)
-    assert card.held_out.accuracy == pytest.approx(100 * (predicted == easy.course("f")).mean())
-    assert card.held_out.durations["Access"].bias == (predicted == 0).sum() - (easy.course("f") == 0).sum()
+    tested = pd.concat(pd.read_parquet(row.predictions(run)) for run in row.runs)
+    pairs = [(own.phase.to_numpy(), easy.course(video)) for video, own in tested.groupby("video", observed=True)]
+    assert (card.operations, card.held_out.operations, len(pairs)) == (6, 6, 6)
+    assert card.held_out.accuracy == pytest.approx(
+        np.mean([100 * (ours == truth).mean() for ours, truth in pairs]), abs=1
+    )
+    biases = [(ours == 0).sum() - (truth == 0).sum() for ours, truth in pairs]
+    assert card.held_out.durations["Access"].bias == pytest.approx(np.mean(biases))
+    assert "Its durations can be used as they are" in Path("final.md").read_text()
     assert f"{card.held_out.accuracy:.1f}%" in Path("final.md").read_text()
+
+
+@pytest.mark.parametrize(("videos", "tested"), [(3, [1, 1, 1]), (5, [1] * 5), (12, [3, 3, 2, 2, 2]), (20, [5])])
+def test_with_few_operations_the_card_tests_each_in_turn(videos, tested):
+    dataset = {"random_splits": {"videos": f"video01..video{videos:02}"}}
+    settings = load_settings({"preset": "laptop", "use_datasets": "cholec80", "datasets": {"cholec80": dataset}})
+    plan = Plan(settings, with_final=True)
+    folds = [plan.folds[Path(folder).name] for folder in plan.finals["cholec80"].held_out.labels.values()]
+    assert [len(fold.dataset.splits.test) for fold in folds] == tested
+    assert len({video for fold in folds for video in fold.dataset.splits.test}) == sum(tested)
+    assert plan.comparison() == Plan(settings).comparison()
+
+
+@pytest.mark.parametrize(
+    ("operations", "errors", "verdict"),
+    [
+        (5, (99, 30), "can be used as they are"),
+        (5, (101, 30), "only after review. On 5 held-out operations, the mean error of long was over"),
+        (5, (99, 31), "the mean error of short was over"),
+        (4, (0, 0), "only after review: 4 held-out operations cannot show"),
+    ],
+)
+def test_the_verdict_follows_the_held_out_errors(operations, errors, verdict):
+    phases = {
+        name: {"operations": 2, "seconds": total, "followed_by": []} for name, total in [("long", 2000), ("short", 80)]
+    }
+    found = [{"operations": operations, "error": error, "bias": 0, "limits": None} for error in errors]
+    scores = {"title": "E", "notes": [], "operations": operations, "runs": 1, "accuracy": 90, "jaccard": 80}
+    held_out = {**scores, "durations": dict(zip(phases, found, strict=True)), "starts": {}}
+    card = ModelCard(dataset="", operations=2, reviewed=0, phases=phases, licences={}, held_out=held_out)
+    assert verdict in judge_durations(card, card.held_out)
 
 
 @pytest.mark.usefixtures("project")

@@ -1,5 +1,6 @@
 """A Markov chain over the phases. All probabilities here are logarithms."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -7,26 +8,45 @@ from torch import Tensor, nn
 
 from mosformer.formats.phases import UNLABELLED
 
-_UNSEEN = 0.05  # added to every count, so that what no training video showed stays possible
+# These are added to the counts, so that what no training video showed stays possible.
+_UNSEEN = 0.05  # a first or last phase, or a step back
+_UNSEEN_JUMP = 1e-5  # any other transition, which a spell of wrong evidence would otherwise force too easily
+_SHORTCUT = 2  # how many times likelier a jump is than the likeliest way round
 
 
 class Chain(nn.Module):
     start: Tensor
     transitions: Tensor  # from × to
+    end: Tensor
 
     def __init__(self, phases: int) -> None:
         super().__init__()
         self.register_buffer("start", torch.zeros(phases, dtype=torch.float64).log_softmax(dim=0))
         self.register_buffer("transitions", self.start.repeat(phases, 1))
+        self.register_buffer("end", torch.zeros(phases, dtype=torch.float64))
 
     def count(self, courses: Sequence[Tensor]) -> None:
         """From each video's phases. Unlabelled seconds are passed over."""
         phases = len(self.start)
         known = [course[course != UNLABELLED] for course in courses]
         firsts = torch.cat([course[:1] for course in known]).bincount(minlength=phases)
+        lasts = torch.cat([course[-1:] for course in known]).bincount(minlength=phases)
         pairs = torch.cat([course[:-1] * phases + course[1:] for course in known]).bincount(minlength=phases**2)
-        for probabilities, counts in ((self.start, firsts), (self.transitions, pairs.view(phases, phases))):
-            probabilities.copy_((counts.double() + _UNSEEN).log().log_softmax(dim=-1))
+        pairs = pairs.view(phases, phases).double()
+        is_plausible = (pairs.T > 0) | torch.eye(phases, dtype=torch.bool)
+        counts = firsts + _UNSEEN, pairs + torch.where(is_plausible, _UNSEEN, _UNSEEN_JUMP), lasts + _UNSEEN
+        for probabilities, counted in zip((self.start, self.transitions, self.end), counts, strict=True):
+            probabilities.copy_(counted.double().log().log_softmax(dim=-1))
+        self._allow_shortcuts()
+
+    def _allow_shortcuts(self) -> None:
+        """Make it likelier to skip a phase than to spend a second in it, so that an absent phase stays absent."""
+        is_change = ~torch.eye(len(self.start), dtype=torch.bool, device=self.start.device)
+        changes = self.transitions.where(is_change, -math.inf)
+        for phase in range(len(changes)):
+            detours = changes[:, phase, None] + changes[phase] + math.log(_SHORTCUT)
+            changes = changes.maximum(detours).where(is_change, -math.inf)
+        self.transitions.copy_(changes.where(is_change, self.transitions).log_softmax(dim=-1))
 
     def filter(self, likelihoods: Tensor, prior: Tensor) -> tuple[Tensor, Tensor]:
         """Each second's posterior given those up to it, T × ... × phases, and the prior of the second after."""
@@ -39,7 +59,7 @@ class Chain(nn.Module):
     def best_paths(self, likelihoods: Tensor) -> Tensor:
         """The probability of the best path through each second and phase. Their argmax is Viterbi's path."""
         before = _best_before(likelihoods, self.start, self.transitions)
-        after = _best_before(likelihoods.flip(0), torch.zeros_like(self.start), self.transitions.T).flip(0)
+        after = _best_before(likelihoods.flip(0), self.end, self.transitions.T).flip(0)
         return before + likelihoods + after
 
 

@@ -1,4 +1,7 @@
-"""Evidence, then what is known of it at each second, then an ensemble that reads that, then a chain over the phases."""
+"""Evidence, then what is known of it at each second, then an ensemble that reads that, then a chain over the phases.
+
+The chain also reads each second's evidence directly. Without the ensemble, that is the plain filter.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -14,7 +17,7 @@ from mosformer.layers.inputs import FeatureInput, PixelInput
 from mosformer.methods.evidence import HMMSettings, MemorySettings
 from mosformer.methods.evidence.chain import Chain
 from mosformer.methods.evidence.memory import Memory
-from mosformer.methods.evidence.sources import Channels, Classifier, Total
+from mosformer.methods.evidence.sources import Channels, Classifier, Outputs, Source, Total
 
 _FEW_CHANNELS = 32
 _SECONDS_AT_ONCE = 1024
@@ -36,24 +39,29 @@ class HMM(Model):
     """It knows this second's evidence alone, and reads it with a logistic regression."""
 
     settings: HMMSettings
-    exponent: Tensor
+    exponent: Tensor  # of the ensemble's likelihoods
+    plain_exponent: Tensor
     temperature: Tensor
+    added_tensors = ("plain_exponent", "chain.end", "source.plain_weight", "source.plain_bias")
+    # Where videos are too few to choose them: what the ensemble counts beside the plain filter, and the temperature.
+    usual_share, usual_temperature = 0.0, 2.0
 
     def __init__(self, description: ModelDescription) -> None:
         super().__init__(description)
         self.source, self.chain = self._source(), Chain(len(self.phases))
         self.ensemble = nn.Sequential(*self.layers())
         self.register_buffer("exponent", torch.tensor(float(self.settings.exponents[0])))
+        self.register_buffer("plain_exponent", torch.tensor(0.0))
         self.register_buffer("temperature", torch.tensor(1.0))
 
-    def _source(self) -> Channels | Classifier:
+    def _source(self) -> Source:
         phases, wanted = len(self.phases), self.settings.evidence
         if self.description.earlier:
-            return Channels(phases)
+            return Outputs(phases, phases)
         (channels,) = self.input.shape
         are_few = channels <= max(_FEW_CHANNELS, phases) and not self.settings.encoder
         as_they_are = are_few if wanted == "auto" else wanted == "channels"
-        return Channels(channels) if as_they_are else Classifier(channels, phases)
+        return Channels(channels, phases) if as_they_are else Classifier(channels, phases)
 
     def layers(self) -> list[nn.Module]:
         return [EnsembleLinear(self.settings.members, self.source.width, len(self.phases))]
@@ -75,7 +83,8 @@ class HMM(Model):
         return self.chain.filter(likelihoods, self.chain.start)[0]
 
     def likelihoods(self, known: Tensor) -> Tensor:
-        return self.exponent * self(known).mean(dim=0).double()
+        plain = self.source.plain_likelihoods(known[:, : self.source.width])
+        return self.exponent * self(known).mean(dim=0).double() + self.plain_exponent * plain.double()
 
     def probabilities(self, scores: Tensor) -> Tensor:
         return (scores / self.temperature).softmax(dim=-1).float()
@@ -100,6 +109,7 @@ class HMM(Model):
 class OnlineMemory(HMM):
     settings: MemorySettings
     directions = 1
+    usual_share = 0.6
 
     def layers(self) -> list[nn.Module]:
         settings, channels = self.settings, self.source.width
@@ -117,6 +127,7 @@ class OnlineMemory(HMM):
 
 class OfflineMemory(OnlineMemory):
     directions = 2
+    usual_share, usual_temperature = 0.0, 1.5
 
     def known(self, evidence: Tensor, memory: Memory | None = None) -> Tensor:
         return torch.cat([super().known(evidence), self.new_memory().add(evidence.flip(0)).flip(0)], dim=1)

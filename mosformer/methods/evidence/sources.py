@@ -11,12 +11,13 @@ from torch.nn import functional
 from mosformer.formats.phases import UNLABELLED
 from mosformer.inference.videos import LabelledVideos
 from mosformer.layers.device import upload
-from mosformer.training.losses import balanced_weights
 
 _MOST_FITTED_SECONDS = 20_000  # neighbours are nearly alike
 _ITERATIONS = 60
 _BIAS_PENALTY = 2e-4  # keeps that of an absent phase finite
 _VIEWS = 2
+_LEAST_PROBABILITY = 0.01  # that counts, so that a few sure mistakes cannot overrule all else
+_CHANNELS_PENALTY = 1e-3
 
 
 class Total(NamedTuple):
@@ -31,14 +32,34 @@ class Total(NamedTuple):
         return cls(zeros, zeros.new_zeros(()))
 
 
-class Channels(nn.Module):
-    """The input as it is. Each channel's range in training becomes 0 to 1, which tools and probabilities have."""
+class Source(nn.Module):
+    """It turns T × `channels` features into T × `width` evidence."""
+
+    channels: int
+    width: int
+    is_a_classifier = True  # whose evidence is the phases' probabilities, once or several times over
+
+    def __init__(self, phases: int) -> None:
+        super().__init__()
+        self.phases = phases
+
+    def learn(self, data: LabelledVideos, parts: Sequence[int], penalty: float) -> list[Tensor]:
+        """Fit it to these videos, and return the evidence of each."""
+        raise NotImplementedError
+
+    def plain_likelihoods(self, evidence: Tensor) -> Tensor:
+        """Return the phases' log-likelihoods by each second alone, for the plain filter."""
+        return (evidence.unflatten(-1, (-1, self.phases)) + _LEAST_PROBABILITY).log().mean(dim=-2)
+
+
+class Outputs(Source):
+    """Another model's probabilities. Only models of release fdc567f scale them."""
 
     lowest: Tensor
     span: Tensor
 
-    def __init__(self, channels: int) -> None:
-        super().__init__()
+    def __init__(self, channels: int, phases: int) -> None:
+        super().__init__(phases)
         self.channels = self.width = channels
         self.register_buffer("lowest", torch.zeros(channels))
         self.register_buffer("span", torch.ones(channels))
@@ -47,15 +68,39 @@ class Channels(nn.Module):
         return ((features - self.lowest) / self.span).clamp(0, 1), total
 
     def learn(self, data: LabelledVideos, parts: Sequence[int], penalty: float) -> list[Tensor]:
-        """Returns each video's evidence."""
-        videos = list(_features(data, self.span.device))
-        lowest, highest = torch.cat(videos).aminmax(dim=0)
+        zero = Total.zero(self.channels, self.span.device)
+        return [self(features, zero)[0] for features in _features(data, self.span.device)]
+
+
+class Channels(Outputs):
+    """The input as it is, such as tools. Each channel's range in training becomes 0 to 1."""
+
+    is_a_classifier = False
+    plain_weight: Tensor
+    plain_bias: Tensor
+
+    def __init__(self, channels: int, phases: int) -> None:
+        super().__init__(channels, phases)
+        self.register_buffer("plain_weight", torch.zeros(channels, phases))
+        self.register_buffer("plain_bias", torch.zeros(phases))
+
+    def learn(self, data: LabelledVideos, parts: Sequence[int], penalty: float) -> list[Tensor]:
+        lowest, highest = torch.cat(list(_features(data, self.span.device))).aminmax(dim=0)
         self.lowest.copy_(lowest)
         self.span.copy_((highest - lowest).where(highest > lowest, 1))
-        return [self(features, Total.zero(self.channels, features.device))[0] for features in videos]
+        evidence, chosen = super().learn(data, parts, penalty), _fitted_seconds(data)
+        samples, phases = (_gather(each, chosen).to(self.span.device) for each in (evidence, data.labels))
+        shares = _shares(data, chosen).to(phases.device)[:, None]
+        weights, biases = _regress(samples[None], phases, shares / shares.sum(), self.phases, _CHANNELS_PENALTY)
+        self.plain_weight.copy_(weights.view_as(self.plain_weight))
+        self.plain_bias.copy_(biases.flatten())
+        return evidence
+
+    def plain_likelihoods(self, evidence: Tensor) -> Tensor:
+        return (evidence @ self.plain_weight + self.plain_bias).log_softmax(dim=-1)
 
 
-class Classifier(nn.Module):
+class Classifier(Source):
     """The phases' probabilities by two logistic regressions, of two views of the features.
 
     One is the features themselves. The other is their difference from their mean so far, which takes off the look that
@@ -68,8 +113,8 @@ class Classifier(nn.Module):
     bias: Tensor
 
     def __init__(self, channels: int, phases: int) -> None:
-        super().__init__()
-        self.channels, self.phases, self.width = channels, phases, _VIEWS * phases
+        super().__init__(phases)
+        self.channels, self.width = channels, _VIEWS * phases
         self.register_buffer("mean", torch.zeros(channels))
         self.register_buffer("deviation", torch.ones(channels))
         self.register_buffer("weight", torch.zeros(_VIEWS, channels, phases))
@@ -84,16 +129,14 @@ class Classifier(nn.Module):
 
         On its own training videos a classifier is nearly always right, and a memory would learn to trust it.
         """
-        device = self.mean.device
-        stride = math.ceil(sum(int((labels != UNLABELLED).sum()) for labels in data.labels) / _MOST_FITTED_SECONDS)
-        chosen = [(labels != UNLABELLED).nonzero()[::stride, 0] for labels in data.labels]
-        self._standardise_by(each[seconds] for each, seconds in zip(_features(data, device), chosen, strict=True))
+        device, chosen = self.mean.device, _fitted_seconds(data)
+        self._standardise_by(_gather(_features(data, device), chosen))
         views = torch.cat([each[:, seconds] for each, seconds in zip(self._all_views(data), chosen, strict=True)], 1)
-        phases = torch.cat([labels[seconds] for labels, seconds in zip(data.labels, chosen, strict=True)])
+        phases = _gather(data.labels, chosen)
         part_of = torch.cat([torch.full_like(seconds, part) for part, seconds in zip(parts, chosen, strict=True)])
 
         is_seen = part_of[:, None] != torch.arange(max(parts) + 2)  # the last classifier holds out nothing
-        shares = torch.stack([seen * balanced_weights([phases[seen]], self.phases)[phases] for seen in is_seen.T], 1)
+        shares = is_seen * _shares(data, chosen)[:, None]
         shares = (shares / shares.sum(dim=0)).to(device)
         weights, biases = _regress(views, phases.to(device), shares, self.phases, penalty / len(parts))
         self.weight.copy_(weights[:, :, -1])
@@ -103,8 +146,8 @@ class Classifier(nn.Module):
             for each, part in zip(self._all_views(data), parts, strict=True)
         ]
 
-    def _standardise_by(self, samples: Iterable[Tensor]) -> None:
-        deviation, mean = torch.std_mean(torch.cat(list(samples)), dim=0, correction=0)
+    def _standardise_by(self, samples: Tensor) -> None:
+        deviation, mean = torch.std_mean(samples, dim=0, correction=0)
         self.mean.copy_(mean)
         self.deviation.copy_(deviation.where(deviation > 0, 1))
 
@@ -125,6 +168,26 @@ def _features(data: LabelledVideos, device: torch.device) -> Iterator[Tensor]:
     return (upload(video.whole().copy(), device) for video in data.videos)
 
 
+def _fitted_seconds(data: LabelledVideos) -> list[Tensor]:
+    """Return the labelled seconds of each video that a regression is fitted on."""
+    stride = math.ceil(sum(int((labels != UNLABELLED).sum()) for labels in data.labels) / _MOST_FITTED_SECONDS)
+    return [(labels != UNLABELLED).nonzero()[::stride, 0] for labels in data.labels]
+
+
+def _shares(data: LabelledVideos, chosen: Sequence[Tensor]) -> Tensor:
+    """Weigh the chosen seconds so that all phases count alike, and no long operation decides what one looks like."""
+    in_videos = []
+    for labels in data.labels:
+        _, phase, seconds = labels.unique(return_inverse=True, return_counts=True)
+        in_videos.append(seconds[phase] ** -0.5)
+    shares, phases = _gather(in_videos, chosen), _gather(data.labels, chosen)
+    return shares / phases.bincount(shares)[phases]
+
+
+def _gather(videos: Iterable[Tensor], chosen: Sequence[Tensor]) -> Tensor:
+    return torch.cat([each[seconds] for each, seconds in zip(videos, chosen, strict=True)])
+
+
 def _probabilities(views: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return torch.baddbmm(bias, views, weight).softmax(dim=-1).transpose(0, 1).flatten(start_dim=1)
 
@@ -136,7 +199,7 @@ def _regress(views: Tensor, labels: Tensor, shares: Tensor, phases: int, penalty
     """
     classifiers = shares.shape[1]
     weights, biases = (
-        views.new_zeros(_VIEWS, rows, classifiers, phases, requires_grad=True) for rows in (views.shape[-1], 1)
+        views.new_zeros(len(views), rows, classifiers, phases, requires_grad=True) for rows in (views.shape[-1], 1)
     )
     optimiser = torch.optim.LBFGS([weights, biases], max_iter=_ITERATIONS, line_search_fn="strong_wolfe")
     targets = functional.one_hot(labels, phases)[:, None] * shares[..., None]

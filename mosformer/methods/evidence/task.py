@@ -1,6 +1,5 @@
 """Training on evidence from videos that its source has not seen, and calibrating on those that a member has not."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,11 +17,14 @@ from mosformer.inference.videos import Video
 from mosformer.layers.device import upload
 from mosformer.methods.evidence import HMMTraining
 from mosformer.methods.evidence.network import HMM
+from mosformer.methods.evidence.simulation import simulated_probabilities, stretched
 from mosformer.training.losses import class_weights
 from mosformer.training.schedules import cosine, scale_rates
 from mosformer.training.task import AUGMENTING, SHUFFLING, Batch, Draw, Rows, Task
 
 _TEMPERATURES = np.geomspace(0.25, 32, 57)
+# Neighbouring seconds are far from independent. For the plain filter, a typical segment counts as this many.
+_LOOKS_A_SEGMENT = 12
 
 
 @dataclass(frozen=True)
@@ -31,19 +33,26 @@ class PartedBatch(Batch):
 
 
 class EvidenceTask(Task):
+    """On top of another model, it may be given labels without any videos. It then simulates the evidence.
+
+    So it does if a classifier's evidence is of few videos, since it would learn the mistakes on just those.
+    """
+
     model: HMM
     settings: HMMTraining
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        model, videos = self.model, len(self.data.videos)
+        model, videos = self.model, len(self.data.labels)
         if videos < 2:
             raise InputError(f"{model.description.method}: it needs two videos to learn from, so as to hold one out")
         part_count = min(model.settings.members, videos)
         self.parts = [video % part_count for video in range(videos)]
         self.held_out = torch.arange(model.settings.members, device=model.device) % part_count  # by each member
         self.evidence = model.source.learn(self.data, self.parts, self.settings.classifier_penalty)
+        self.is_simulated = model.source.is_a_classifier and len(self.evidence) < self.settings.fewest_videos
         model.chain.count(self.data.labels)
+        self.typical_segment = typical_segment(self.data.labels)
         self.weights = class_weights(self, self.settings.class_weights)
         self.known, self.phases, self.part_of = self._labelled_seconds()
 
@@ -54,13 +63,23 @@ class EvidenceTask(Task):
         for index, video in enumerate([*range(videos), *copied]):
             labels = self.data.labels[video]
             seconds = torch.arange(len(labels)) if index < videos else stretched(labels, self.settings.stretch, rng)
-            known, phases = self.model.known(self.evidence[video][seconds]).cpu(), labels[seconds]
+            known, phases = self.model.known(self._evidence_of(video, seconds, rng)).cpu(), labels[seconds]
             is_labelled = phases != UNLABELLED
             found.append(
                 (known[is_labelled], phases[is_labelled], torch.full_like(phases[is_labelled], self.parts[video]))
             )
         all_known, all_phases, all_parts = (torch.cat(column).numpy() for column in zip(*found, strict=True))
         return all_known, all_phases, all_parts
+
+    def _evidence_of(self, video: int, seconds: Tensor, rng: Generator) -> Tensor:
+        if not self.is_simulated:
+            return self.evidence[video][seconds]
+        labels, source = self.data.labels[video][seconds], self.model.source
+        views = (
+            simulated_probabilities(labels, source.phases, self.typical_segment, rng)
+            for _ in range(source.width // source.phases)
+        )
+        return torch.cat(list(views), dim=1).to(self.model.device)
 
     def list_samples(self) -> Rows:
         """Only their number counts: each step draws its own seconds."""
@@ -100,12 +119,23 @@ class EvidenceTask(Task):
 
     @torch.no_grad()
     def finish(self) -> None:
-        """Choose the exponent and the temperature, by what each member makes of the videos that it held out."""
-        model = self.model.eval()
-        exponents = torch.tensor(model.settings.exponents, dtype=torch.float64, device=model.device)
-        scores, truths = [], []
+        """Choose the exponents and the temperature, by what each member makes of the videos that it held out."""
+        model, plain = self.model.eval(), min(_LOOKS_A_SEGMENT / self.typical_segment, 1)
+        choices = [(exponent, model.settings.plain_exponent) for exponent in model.settings.exponents]
+        if model.source.is_a_classifier:
+            choices = [(model.usual_share * plain, plain), (0, plain), *choices]
+        best, temperature = (0, model.usual_temperature) if self.is_simulated else self._best_of(choices)
+        model.exponent.fill_(choices[best][0])
+        model.plain_exponent.fill_(choices[best][1])
+        model.temperature.fill_(temperature)
+
+    def _best_of(self, choices: Sequence[tuple[float, float]]) -> tuple[int, float]:
+        """Return the most accurate pair of exponents, the ensemble's and the plain one, and its temperature."""
+        model, scores, truths = self.model, [], []
+        exponents = torch.tensor(choices, dtype=torch.float64, device=model.device)
         for evidence, labels, member in zip(self.evidence, self.data.labels, self.parts, strict=True):
-            likelihoods = exponents[:, None] * model(model.known(evidence))[member, :, None]  # T×exponents×phases
+            both = torch.stack([model(model.known(evidence))[member], model.source.plain_likelihoods(evidence)], dim=1)
+            likelihoods = exponents @ both.double()  # T×choices×phases
             scores.append(model.decode(likelihoods).cpu()[labels != UNLABELLED])
             truths.append(labels[labels != UNLABELLED])
         pairs = zip(scores, truths, strict=True)
@@ -113,18 +143,13 @@ class EvidenceTask(Task):
             [(each.argmax(dim=-1) == truth[:, None]).double().mean(dim=0) for each, truth in pairs]
         )
         best = int(accuracies.nanmean(dim=0).argmax())
-        model.exponent.copy_(exponents[best])
-        model.temperature.fill_(best_temperature(torch.cat(scores)[:, best], torch.cat(truths)))
+        return best, best_temperature(torch.cat(scores)[:, best], torch.cat(truths))
 
 
-def stretched(labels: Tensor, spread: float, rng: Generator) -> Tensor:
-    """The seconds of a copy in which each segment has a pace of its own."""
-    seconds, start = [], 0
-    for length in labels.unique_consecutive(return_counts=True)[1].tolist():
-        new_length = math.ceil(length * math.exp(rng.normal(0, spread)))
-        seconds.append(start + torch.arange(new_length) * length // new_length)
-        start += length
-    return torch.cat(seconds)
+def typical_segment(courses: Sequence[Tensor]) -> float:
+    """Return the median length of the labelled segments, in seconds."""
+    runs = (course.unique_consecutive(return_counts=True) for course in courses)
+    return float(np.median(torch.cat([lengths[phases != UNLABELLED] for phases, lengths in runs])))
 
 
 def best_temperature(scores: Tensor, truth: Tensor) -> float:

@@ -129,7 +129,7 @@ class OnLoViTsTrunk(Rival):
 
     def notes(self, stage: Stage, description: ModelDescription) -> list[str]:
         shared = "Its first stage is our reconstruction of LoViT's, which TeSTra, LoViT and SKiT share."
-        return [*super().notes(stage, description), *([shared] if description.earlier else [])]
+        return [*super().notes(stage, description), *([shared] if description.has_trunk else [])]
 
 
 class LoViTMethod(OnLoViTsTrunk):

@@ -59,4 +59,4 @@ class TeCNOMethod(TCNRival):
         return None if has_features else Stage("tecno_trunk", part_of(stage.model, TrunkSettings), stage.training.trunk)
 
     def notes(self, stage: Stage, description: ModelDescription) -> list[str]:
-        return ["Its first stage learns from phases alone, without tool labels."] if description.earlier else []
+        return ["Its first stage learns from phases alone, without tool labels."] if description.has_trunk else []

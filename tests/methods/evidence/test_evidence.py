@@ -13,10 +13,11 @@ from mosformer.inference.videos import LabelledVideos
 from mosformer.methods.catalogue import METHODS
 from mosformer.methods.evidence import MemoryTraining
 from mosformer.methods.evidence.memory import Memory
+from mosformer.methods.evidence.simulation import simulated_probabilities, stretched
 from mosformer.methods.evidence.sources import Channels, Classifier, Total
-from mosformer.methods.evidence.task import best_temperature, stretched
+from mosformer.methods.evidence.task import best_temperature, typical_segment
 from mosformer.training.trainer import Trainer
-from tests.methods.support import as_video, close, on_features
+from tests.methods.support import as_video, close, on_features, small_model
 from tests.support import new_task
 
 CPU = torch.device("cpu")
@@ -29,8 +30,8 @@ def videos(count, channels, signal, seconds=60):
     return LabelledVideos([as_video(each.astype(np.float32)) for each in features], labels)
 
 
-def fitted(method, data, channels):
-    model = on_features(method, channels)
+def fitted(method, data, channels, **settings):
+    model = on_features(method, channels, **settings)
     training = METHODS[method].training_settings(epochs=1, stretched_copies=0)
     trainer = Trainer(new_task(model, data, training), 256)
     for batch in trainer.task.batches():
@@ -81,19 +82,21 @@ def test_channels_give_the_same_evidence_in_any_unit():
     scaled = LabelledVideos(
         [as_video(video.whole() * np.float32([100, 1, 0]) - 5) for video in data.videos], data.labels
     )
-    usual, other = (torch.cat(Channels(3).learn(each, [0, 1], 0)) for each in (data, scaled))
+    usual, other = (torch.cat(Channels(3, 3).learn(each, [0, 1], 0)) for each in (data, scaled))
     close(other[:, :2], usual[:, :2])
     assert (usual.min(), usual.max(), other[:, 2].abs().max()) == (0, 1, 0)
 
 
-def test_the_classifier_is_scikit_learns_balanced_logistic_regression():
+def test_the_classifier_is_scikit_learns_weighted_logistic_regression():
     data = videos(4, 5, signal=1)
     data.labels[0][:15] = 2
     classifier = Classifier(5, 3)
     classifier.learn(data, [0, 1, 2, 3], penalty=0.2)
     features, labels = np.concatenate([video.whole() for video in data.videos]), torch.cat(list(data.labels))
     standardised = (features - features.mean(axis=0)) / features.std(axis=0)
-    theirs = LogisticRegression(C=4 / 0.2 / len(labels), class_weight="balanced").fit(standardised, labels)
+    weights = np.concatenate([np.bincount(each)[each] ** -0.5 for each in data.labels])
+    weights /= 3 * np.bincount(labels, weights)[labels]
+    theirs = LogisticRegression(C=4 / 0.2).fit(standardised, labels, weights)
     ours = classifier(torch.from_numpy(features), Total.zero(5, CPU))[0][:, :3]
     assert ours.numpy() == pytest.approx(theirs.predict_proba(standardised), abs=5e-3)
 
@@ -128,6 +131,49 @@ def test_unlabelled_seconds_and_a_phase_that_never_comes_do_no_harm(method, chan
     (found,) = fitted(method, data, channels).stream().recognise(data.videos[:1], 1)
     assert found.isfinite().all()
     assert found.argmax(dim=1)[[15, 59]].tolist() == [0, 2]
+
+
+@pytest.mark.parametrize("method", ["hmm", "evidence", "evidence_offline"])
+def test_the_mistakes_on_a_few_videos_are_not_learnt(method):
+    """In one long video, the first phase looks like the last. That must not change what the look of the last means."""
+    data, long = videos(4, 3, signal=4), videos(1, 3, signal=4, seconds=600)
+    misleading = long.videos[0].whole().copy()
+    misleading[:200] = misleading[400:]
+    data = LabelledVideos([*data.videos[:3], as_video(misleading)], [*data.labels[:3], *long.labels])
+    model = fitted(method, data, 3, evidence="classifier")
+    assert model.plain_exponent == pytest.approx(12 / 20)
+    assert model.exponent < model.plain_exponent
+    (found,) = model.stream().recognise(videos(5, 3, signal=4).videos[4:], 1)
+    assert (found.argmax(dim=1) == data.labels[0]).float().mean() > 0.9
+
+
+def test_with_many_videos_the_memory_counts_where_it_knows_more_than_the_plain_filter():
+    """The model below always takes the first phase for the last, and the last for the first."""
+    rng, labels = np.random.default_rng(0), torch.tensor([0, 1, 2, 1, 2]).repeat_interleave(20)
+    looks = np.float32([[0.3, 0.1, 0.6], [0.1, 0.8, 0.1], [0.6, 0.1, 0.3]])[labels]
+    data = LabelledVideos([as_video(looks + rng.random(looks.shape, np.float32) / 20) for _ in range(8)], [labels] * 8)
+    torch.manual_seed(0)
+    model = small_model("evidence", from_pixels=True)
+    task = new_task(model, data, MemoryTraining(epochs=2, stretched_copies=0))
+    trainer = Trainer(task, 256)
+    for batch in task.batches():
+        trainer.step(batch)
+    task.finish()
+    assert (task.recognise(data.videos[:1])[0].argmax(dim=1) == labels).float().mean() > 0.9
+
+
+def test_simulated_mistakes_come_in_spells_and_leave_the_truth_ahead():
+    labels = (torch.arange(6000) // 200) % 3
+    right = simulated_probabilities(labels, 3, 200, np.random.default_rng(0)).argmax(dim=1) == labels
+    assert 0.55 < right.float().mean() < 0.95
+    assert (~right[1:])[~right[:-1]].float().mean() > 0.6
+
+
+def test_the_typical_segment_is_the_median_of_the_labelled_ones():
+    courses = [
+        torch.tensor([0, UNLABELLED, 1]).repeat_interleave(torch.tensor(each)) for each in ([2, 50, 4], [6, 1, 9])
+    ]
+    assert typical_segment(courses) == 5
 
 
 def test_one_video_is_too_few():

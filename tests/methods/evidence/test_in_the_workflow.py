@@ -1,6 +1,7 @@
 """Which videos E learns from, when its rows run, and how the offline one is marked."""
 
 import json
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -30,27 +31,42 @@ def rows(plan):
     return {panel.dataset: [row.variant for row in panel.rows] for panel in plan.comparison().panels}
 
 
-def test_without_validation_videos_the_rows_are_left_out_with_one_line(caplog):
-    plan = plan_of(use_datasets=["cholec80", "autolaparo"], use_variants=["baseline", *EVIDENCE])
-    assert rows(plan) == {"cholec80": ["baseline"], "autolaparo": ["baseline", *EVIDENCE]}
-    assert caplog.messages == [
-        "HMM, E and E-offline are left out on cholec80: it has no validation videos to learn from the outputs of "
-        "baseline on; set `cross_fit: 5`, which trains baseline 5 more times"
-    ]
-    assert len(plan.runs) == 2 + 3
+ON_BASELINE = {name: {"on_top_of": "baseline"} for name in EVIDENCE}
 
 
-def test_cross_fitting_costs_what_that_line_says_and_moves_no_run():
-    plain = plan_of(use_datasets="cholec80", use_variants="baseline")
-    plan = plan_of(use_datasets="cholec80", use_variants=["baseline", *EVIDENCE], cross_fit=5)
-    assert len(plan.runs) == 1 + 5 + 3
-    assert plain.runs.keys() < plan.runs.keys()
+def names(plan):
+    return Counter(run.name for run in plan.runs.values())
 
 
-def test_behind_a_frozen_encoder_nothing_is_trained_twice():
-    plan = plan_of(preset="sample-laptop", add_variants=EVIDENCE, seeds=[0])
-    assert rows(plan) == {"cholec80": ["baseline", "M", "M*", "M+", *EVIDENCE]}
-    assert (len(plan.runs), len(plan.features)) == (5 * 6, 1)
+def test_on_cholec80_the_rows_share_an_encoder_and_three_copies_of_it(caplog):
+    plan = plan_of(use_datasets="cholec80", use_variants=EVIDENCE)
+    assert names(plan) == {"tuned_encoder": 1, "tuned_encoder in part": 3, "HMM": 1, "E": 1, "E-offline": 1}
+    assert (plan.features, caplog.messages) == ({}, [])
+
+
+def test_another_variant_is_only_copied_if_that_is_asked_for():
+    settings = {"use_datasets": "cholec80", "use_variants": ["baseline", *EVIDENCE], "variants": ON_BASELINE}
+    plain, plan = plan_of(**settings), plan_of(**settings, cross_fit=5)
+    assert (len(plain.runs), len(plan.runs)) == (1 + 3, 1 + 5 + 3)
+    assert run_named(plain, "baseline").id in plan.runs
+
+
+def test_with_few_videos_each_fold_and_seed_tunes_once_on_tokens_that_all_share():
+    plan = plan_of(preset="sample-laptop", use_variants=EVIDENCE)
+    assert names(plan) == dict.fromkeys(["tuned_encoder", *EVIDENCE], 5 * 3)
+    assert len(plan.features) == 1
+
+
+def test_the_laptop_preset_runs_e_unasked_and_leaves_the_other_rows_on_the_frozen_encoder():
+    plan = plan_of(preset="sample-laptop", seeds=[0])
+    assert rows(plan) == {"cholec80": ["baseline", "M", "M*", "M+", "E", "E-offline"]}
+    assert [run.name for run in plan.runs.values() if run.earlier] == ["E"] * 5 + ["E-offline"] * 5
+
+
+@pytest.mark.parametrize("model", [{"encoder": {"tuned_blocks": 0}}, {"evidence": "classifier"}])
+def test_e_can_read_the_frozen_features_that_the_other_rows_have(model):
+    plan = plan_of(preset="sample-laptop", use_variants=["baseline", "E"], variants={"E": {"model": model}})
+    assert (names(plan).keys(), len(plan.features)) == ({"baseline", "E"}, 1)
 
 
 def test_the_demo_has_the_rows_on_each_synthetic_dataset():
@@ -63,9 +79,9 @@ def test_settings_for_a_row_that_was_added_are_laid_over_ours():
     assert (training.model.method, training.settings.epochs) == ("evidence", 10)
 
 
-def test_the_baselines_pilot_counts_the_inference_that_the_rows_on_top_make():
-    plan = plan_of(use_datasets="autolaparo", use_variants=["baseline", "HMM", "E"])
-    assert PilotJob.of(run_named(plan, "baseline"), plan).passes_for_others == {"val": 4, "test": 2}
+def test_the_encoders_pilot_counts_the_inference_that_the_rows_on_top_make():
+    plan = plan_of(use_datasets="cholec80", use_variants=["HMM", "E"])
+    assert PilotJob.of(run_named(plan, "tuned_encoder"), plan).passes_for_others == {"train": 2}
 
 
 def test_an_offline_row_comes_last_and_is_marked_under_any_name():
@@ -84,7 +100,8 @@ def test_an_offline_row_comes_last_and_is_marked_under_any_name():
         ({"variants": {"x": {"method": "evidence", "on_top_of": "M*"}}}, "is not a trained variant"),
         ({"variants": {"x": {"method": "evidence", "on_top_of": "x"}}}, "is itself a model of evidence"),
         ({"add_variants": "E-ofline"}, "did you mean 'E-offline'"),
-        ({"variants": {"x": {"method": "hmm", "model": {"evidence": "classifier"}}}}, "it is on top of baseline"),
+        ({"preset": "demo", "variants": {"HMM": {"model": {"evidence": "classifier"}}}}, "it is on top of baseline"),
+        ({"variants": {"x": {"method": "tuned_encoder"}}}, "model.encoder: this method needs one"),
         ({"cross_fit": 1}, "cross_fit"),
         ({"cross_fit": {"cholec": 2}}, "did you mean 'cholec80'"),
     ],

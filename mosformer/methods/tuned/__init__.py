@@ -1,0 +1,34 @@
+"""The stage that tunes a pretrained image encoder on the training labels, one picture at a time."""
+
+from mosformer.config.dataset import Dataset
+from mosformer.config.method import NetworkSettings, TuningSettings, Variant
+from mosformer.methods.protocol import Method, Stage, deferred
+
+TUNED_ENCODER = "tuned_encoder"
+USUAL_BLOCKS = 4
+
+
+class TunedEncoderMethod(Method):
+    """It is the first stage of any method whose encoder has `tuned_blocks`. By itself, it recognises single frames."""
+
+    model_settings, training_settings = NetworkSettings, TuningSettings
+    tuned_blocks = USUAL_BLOCKS
+    network = deferred(f"{__name__}.network:TunedEncoder")
+    task = deferred(f"{__name__}.task:TuningTask")
+
+    def check(self, stage: Stage, variant: Variant) -> None:
+        super().check(stage, variant)
+        if not (stage.model.encoder and stage.model.encoder.tuned_blocks):
+            raise ValueError("model.encoder: this method needs one, with `tuned_blocks` of at least 1")
+
+    def obstacle(self, stage: Stage, dataset: Dataset) -> str | None:
+        return "it reads pixels, and would be given features" if dataset.features_file else None
+
+
+def tuning_before(stage: Stage) -> Stage | None:
+    """Return the stage that tunes this one's encoder, if that is to be tuned."""
+    encoder = stage.model.encoder
+    if stage.method == TUNED_ENCODER or not (encoder and encoder.tuned_blocks):
+        return None
+    model = NetworkSettings(encoder=encoder.model_copy(update={"tuning": None}), size=stage.model.input_size)
+    return Stage(TUNED_ENCODER, model, encoder.tuning or TuningSettings())

@@ -1,0 +1,109 @@
+"""Cutting an encoder in two, the tokens between the parts, and how the top is tuned."""
+
+import numpy as np
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+
+from mosformer.config.dataset import FrameSettings
+from mosformer.config.method import TuningSettings
+from mosformer.errors import InputError
+from mosformer.formats.stores import open_frames, write_store
+from mosformer.inference.videos import LabelledVideos
+from mosformer.layers.cut import cut
+from mosformer.layers.encoder import once_for_repeats
+from mosformer.methods.stages import StartingWeights, Training, parse_description
+from mosformer.methods.start import new_model
+from tests import easy_dataset as easy
+from tests.methods.support import as_video, close
+from tests.support import new_task
+
+SMALL_VIT = {"img_size": 32, "patch_size": 8, "embed_dim": 32, "depth": 3, "num_heads": 2}
+VITS = ["vit_small_patch14_dinov2", "vit_small_patch14_reg4_dinov2", "vit_base_patch16_siglip_224"]
+VITS += ["vit_small_patch16_dinov3", "vit_relpos_small_patch16_224", "deit_tiny_distilled_patch16_224"]
+
+
+@pytest.mark.parametrize("name", VITS)
+def test_the_two_parts_of_a_vit_give_its_tokens(name):
+    torch.manual_seed(0)
+    network, frames = timm.create_model(name, num_classes=0, **SMALL_VIT).eval(), torch.randn(2, 3, 32, 32)
+    for key, parameter in network.named_parameters():
+        if "gamma" in key:  # which start near zero, and would hide the blocks
+            parameter.detach().fill_(1)
+    tokens, prefixes = network.forward_features(frames), network.num_prefix_tokens
+    tokens = network.fc_norm(tokens) if isinstance(network.norm, torch.nn.Identity) else tokens
+    lower, top = cut(network, 2, 32)
+    features = top(lower(frames))
+    assert (len(top.layers), features.shape[1]) == (2, top.width)
+    close(features[:, -32:], tokens[:, prefixes:].mean(dim=1))
+    if prefixes:
+        close(features[:, :32], tokens[:, 0])
+
+
+@pytest.mark.parametrize(("name", "blocks"), [("test_convnext", 1), ("test_convnext", 4), ("test_resnet", 2)])
+def test_the_two_parts_of_a_convolutional_network_give_its_features(name, blocks):
+    network, frames = timm.create_model(name, num_classes=0).eval(), torch.randn(2, 3, 64, 64)
+    whole = network(frames)
+    lower, top = cut(network, blocks, 64)
+    close(top(lower(frames)), whole)
+    assert bool(list(top.parameters())) == (name == "test_convnext")
+    assert set(lower.parameters()).isdisjoint(top.parameters())
+
+
+def test_more_blocks_than_there_are_is_an_error():
+    with pytest.raises(InputError, match="tuned_blocks: is 4, but the encoder has only 3 blocks"):
+        cut(timm.create_model(VITS[0], **SMALL_VIT), 4, 32)
+
+
+@pytest.fixture
+def pretrained(tmp_path):
+    torch.manual_seed(1)
+    save_file(weights := timm.create_model("test_vit", img_size=32).state_dict(), tmp_path / "vit.safetensors")
+    encoder = {"name": "test_vit", "tuned_blocks": 2}
+    values = {"method": "tuned_encoder", "settings": {"encoder": encoder, "size": 32}, "phases": easy.PHASES}
+    training = Training(model=parse_description(values, "test"), settings={}, seed=0)
+    return new_model(training, StartingWeights(encoder=tmp_path / "vit.safetensors")), weights
+
+
+def test_both_parts_start_from_the_checkpoint_and_only_the_top_is_trained(pretrained):
+    model, weights = pretrained
+    assert torch.equal(model.tuned.layers[1].attn.qkv.weight, weights["blocks.5.attn.qkv.weight"])
+    assert torch.equal(model.encoder.network.network.blocks[3].attn.qkv.weight, weights["blocks.3.attn.qkv.weight"])
+    assert {name.split(".")[0] for name in model.trained_parameters()} == {"tuned", "classifier"}
+
+
+def test_called_on_frames_it_gives_the_features_that_are_stored(pretrained):
+    model, stored = pretrained[0].eval(), torch.randint(256, (2, 3, 32, 32, 3), dtype=torch.uint8)
+    close(model(model.encoder.pixels.view(stored)).flatten(0, 1), model.encode(model.observe(stored.flatten(0, 1))))
+
+
+def test_short_phases_are_drawn_more_often_than_they_last_and_the_outputs_favour_none(pretrained):
+    model, labels = pretrained[0], torch.tensor([0, 1, 2]).repeat_interleave(torch.tensor([1600, 400, 400]))
+    data = LabelledVideos([as_video(np.zeros((2400, model.input.channels), np.float16))], [labels])
+    task = new_task(model, data, TuningSettings(pictures_per_video=2000, batch_size=2000, label_smoothing=0))
+    assert np.bincount(task.samples[:, 2]) / 2000 == pytest.approx([0.5, 0.25, 0.25], abs=0.03)
+    task.loss(task.batch(0)).backward()
+    assert model.classifier.bias.grad.abs().max() < 0.03, "blank pictures should teach it no preference"
+
+
+def test_lower_blocks_learn_more_slowly(pretrained):
+    model = pretrained[0]
+    data = LabelledVideos([as_video(np.zeros((1, model.input.channels), np.float16))], [torch.tensor([0])])
+    groups = new_task(model, data, TuningSettings(learning_rate=1, layer_decay=0.5)).optimiser().param_groups
+    rates = {parameter: group["lr"] for group in groups for parameter in group["params"]}
+    assert rates.keys() == set(model.trained_parameters().values())
+    assert [rates[layer.attn.qkv.weight] for layer in model.tuned.layers] == [0.5, 1]
+
+
+def test_tokens_that_were_read_do_not_stay_mapped(tmp_path):
+    write_store(tmp_path / "v.frames", np.arange(12, dtype=np.float16).reshape(4, 3), FrameSettings())
+    store = open_frames(tmp_path / "v.frames")
+    assert store[1:3].tolist() == [[3, 4, 5], [6, 7, 8]]
+    assert not np.shares_memory(store[1:3], store[1:3])
+
+
+def test_a_picture_that_stands_still_is_encoded_once():
+    given, seconds = [], torch.tensor([[1], [1], [2], [2], [2], [1]])
+    assert torch.equal(once_for_repeats(lambda new: given.append(len(new)) or 2 * new, seconds), 2 * seconds)
+    assert given == [3]
