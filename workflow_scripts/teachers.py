@@ -52,4 +52,4 @@ def _outputs(teacher: Teacher, timelines: Sequence[Timeline], job: TrainJob) -> 
     videos = model.videos_in(teacher.stores, timelines)
     if job.compute.compile and model.device.type == "cuda":
         model.compile_for_inference(teacher.batch_size, videos[0])
-    return model.stream().as_features(videos, teacher.batch_size)
+    return model.stream().outputs(videos, teacher.batch_size)

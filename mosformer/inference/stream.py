@@ -68,7 +68,7 @@ class Stream(ABC):
         progress = tqdm(videos, desc="recognising", unit=" videos", leave=False, disable=None, delay=2)
         return [torch.cat(list(self.follow(video, batch_size))).cpu() for video in progress]
 
-    def as_features(self, videos: Sequence[Video], batch_size: int) -> list[Video]:
+    def outputs(self, videos: Sequence[Video], batch_size: int) -> list[Video]:
         """The same, as videos whose features they are."""
         pairs = zip(videos, self.recognise(videos, batch_size), strict=True)
         return [video.holding(probabilities.numpy()) for video, probabilities in pairs]
@@ -140,7 +140,7 @@ class StackedStream(Stream):
         return self.above.follow((second for chunk in chunks for second in chunk.float().cpu().numpy()), batch_size)
 
     def recognise(self, videos: Sequence[Video], batch_size: int) -> list[Tensor]:
-        return self.above.recognise(self.below.as_features(videos, batch_size), batch_size)
+        return self.above.recognise(self.below.outputs(videos, batch_size), batch_size)
 
 
 def require_online(model: "Model", video: Video) -> None:
