@@ -5,8 +5,7 @@ from snakemake.utils import min_version
 min_version("9.27")
 
 include: "rules/setup.smk"
-include: "rules/inputs.smk"
-include: "rules/jobs.smk"
+include: "rules/stages.smk"
 include: "rules/gpus.smk"
 include: "rules/slurm.smk"
 include: "rules/retries.smk"

@@ -16,7 +16,7 @@ from mosformer.formats.timelines import Timeline, write_timelines
 from mosformer.methods.models import save
 from mosformer.methods.mosformer.network import MoSFormer
 from mosformer.methods.stages import StartingWeights, Training, parse_description
-from mosformer.plan.jobs import TrainJob
+from mosformer.stages.train import TrainJob
 
 SAMPLE_SECONDS = (1734, 2840, 5829)  # the sample's training videos
 PHASES = list("1234567")
@@ -82,7 +82,9 @@ def training(folder: Path, scale: int) -> float:
         compute=Compute(gpus=0, micro_batch=24),
     )
     model = folder / "run/model.safetensors"
-    return peak_megabytes("workflow_scripts.train", job.to_json(), model, "--job-log", folder / "log")
+    return peak_megabytes(
+        "workflow_scripts.job", "--gpu", "train:train", job.to_json(), model, "--job-log", folder / "log"
+    )
 
 
 if __name__ == "__main__":

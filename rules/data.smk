@@ -1,31 +1,45 @@
 """From a dataset's source to stores and label tables."""
 
-from mosformer.plan.jobs import StepsJob, SynthesisJob
+from mosformer.stages.extract import ExtractStage, FeatureFilesStage
+from mosformer.stages.labels import AlignStage, LabelsStage, StepsStage
+from mosformer.stages.sources import DownloadStage, SynthesisStage
+
+synthesis = Jobs(SynthesisStage)
+downloads = Jobs(DownloadStage)
+label_files = Jobs(LabelsStage)
+step_files = Jobs(StepsStage)
+extractions = Jobs(ExtractStage)
+feature_files = Jobs(FeatureFilesStage)
+alignments = Jobs(AlignStage)
 
 
 rule synthesise:
     output:
-        directory(RESULTS / "synthetic/{synthetic}"),
+        directory(RESULTS / "synthetic/{id}"),
+    wildcard_constraints:
+        id=synthesis.ids,
     log:
-        LOGS / "synthesise/{synthetic}.log",
+        LOGS / "synthesise/{id}.log",
     params:
-        job=lambda wildcards: SynthesisJob(dataset=pending.synthetic[wildcards.synthetic].dataset).to_json(),
+        job=synthesis.job,
     resources:
         mem_mb=growing_memory(1000),
         runtime=growing_minutes(20),
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.synthesise {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job sources:synthesise {params.job:q} {output:q} --job-log {log:q}"
 
 
 rule download:
     output:
-        "{archive}",
+        "{id}",
+    wildcard_constraints:
+        id=downloads.ids,
     log:
-        LOGS / "download/{archive}.log",
+        LOGS / "download/{id}.log",
     params:
-        job=download_job,
+        job=downloads.job,
     localrule: True  # compute nodes are often offline
     resources:
         mem_mb=500,
@@ -33,19 +47,21 @@ rule download:
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.download {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job sources:download_archive {params.job:q} {output:q} --job-log {log:q}"
 
 
 rule read_labels:
     input:
-        lambda wildcards: pending.unread[wildcards.unread].label_archives,
+        label_files.inputs,  # the archives that hold the label files, if those have yet to be downloaded
         always_runs("read_labels"),
     output:
-        RESULTS / "labels/{unread}/as_read.parquet",
+        RESULTS / "labels/{id}/as_read.parquet",
+    wildcard_constraints:
+        id=label_files.ids,
     log:
-        LOGS / "read_labels/{unread}.log",
+        LOGS / "read_labels/{id}.log",
     params:
-        job=labels_job,
+        job=label_files.job,
     priority: 2  # so that a faulty label file shows before hours of extraction
     resources:
         mem_mb=growing_memory(2000),
@@ -53,20 +69,22 @@ rule read_labels:
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.read_labels {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job labels:read_labels {params.job:q} {output:q} --job-log {log:q}"
 
 
 # Only for the stages that learn steps, and only of the videos that those see.
 rule read_steps:
     input:
-        steps_inputs,
+        step_files.inputs,  # labels/<fold>/as_read.parquet, and the archives that hold the steps
         always_runs("read_steps"),
     output:
-        RESULTS / "steps/{steps}.parquet",
+        RESULTS / "steps/{id}.parquet",
+    wildcard_constraints:
+        id=step_files.ids,
     log:
-        LOGS / "read_steps/{steps}.log",
+        LOGS / "read_steps/{id}.log",
     params:
-        job=lambda wildcards: StepsJob.of(pending.steps[wildcards.steps]).to_json(),
+        job=step_files.job,
     priority: 2
     resources:
         mem_mb=growing_memory(2000),
@@ -74,20 +92,22 @@ rule read_steps:
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.read_steps {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job labels:read_steps {params.job:q} {output:q} --job-log {log:q}"
 
 
 # One video's frames.
 rule extract:
     input:
-        input_archives,
+        extractions.inputs,  # the archives that hold the video, if it has yet to be downloaded
         always_runs("extract"),
     output:
-        RESULTS / "{store}.frames",
+        RESULTS / "{id}.frames",
+    wildcard_constraints:
+        id=extractions.ids,
     log:
-        LOGS / "extract/{store}.log",
+        LOGS / "extract/{id}.log",
     params:
-        job=extract_job,
+        job=lambda wildcards, threads: extractions.stage.job(extractions.item(wildcards), threads).to_json(),
     threads: min(4, settings.compute.threads)
     resources:
         mem_mb=growing_memory(2000),
@@ -95,21 +115,23 @@ rule extract:
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.extract {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job extract:extract {params.job:q} {output:q} --job-log {log:q}"
 
 
 # All pending files of a dataset of features, since each takes less time than starting a job does.
 # Their stores lie beside the output. They are not declared, so those that are done outlive a job that fails.
 rule read_features:
     input:
-        feature_archives,
+        feature_files.inputs,  # the archives that hold the files
         always_runs("read_features"),
     output:
-        touch(RESULTS / "features/{feature_files}/read.done"),
+        touch(RESULTS / "features/{id}/read.done"),
+    wildcard_constraints:
+        id=feature_files.ids,
     log:
-        LOGS / "read_features/{feature_files}.log",
+        LOGS / "read_features/{id}.log",
     params:
-        job=features_job,
+        job=feature_files.job,
     localrule: True  # only the main process knows which files are pending
     resources:
         mem_mb=2000,
@@ -117,28 +139,29 @@ rule read_features:
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.extract {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job extract:extract {params.job:q} {output:q} --job-log {log:q}"
 
 
 rule align:
     input:
-        RESULTS / "labels/{unaligned}/as_read.parquet",
-        lambda wildcards: pending.files_of(pending.unaligned[wildcards.unaligned].data),
+        alignments.inputs,  # labels/{id}/as_read.parquet, and the dataset's stores
         always_runs("align"),
     output:
-        RESULTS / "labels/{unaligned}/train.parquet",
-        RESULTS / "labels/{unaligned}/val.parquet",
-        RESULTS / "labels/{unaligned}/test.parquet",
-        RESULTS / "labels/{unaligned}/timelines.parquet",
-        RESULTS / "labels/{unaligned}/hashes.json",
+        RESULTS / "labels/{id}/train.parquet",
+        RESULTS / "labels/{id}/val.parquet",
+        RESULTS / "labels/{id}/test.parquet",
+        RESULTS / "labels/{id}/timelines.parquet",
+        RESULTS / "labels/{id}/hashes.json",
+    wildcard_constraints:
+        id=alignments.ids,
     log:
-        LOGS / "align/{unaligned}.log",
+        LOGS / "align/{id}.log",
     params:
-        job=align_job,
+        job=alignments.job,
     resources:
         mem_mb=growing_memory(2000),
         runtime=growing_minutes(20),
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.align {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job labels:align {params.job:q} {output:q} --job-log {log:q}"

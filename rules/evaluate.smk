@@ -1,18 +1,26 @@
 """Online inference on the validation and test videos, and its scores."""
 
-from mosformer.plan.jobs import CasesJob, PredictJob
+from mosformer.stages.counterfactuals import CasesStage
+from mosformer.stages.predict import OtherPredictionsStage, PredictStage
+from mosformer.stages.reports import scored_files
+
+predictions = Jobs(PredictStage)
+other_predictions = Jobs(OtherPredictionsStage)
+cases = Jobs(CasesStage)
 
 
 rule predict:
     input:
+        predictions.inputs,  # runs/<run>/model.safetensors, stores and labels/<fold>/timelines.parquet
         always_runs("predict"),
-        unpack(prediction_inputs),
     output:
-        RESULTS / "runs/{predictions}.parquet",
+        RESULTS / "runs/{id}.parquet",
+    wildcard_constraints:
+        id=predictions.ids,
     log:
-        LOGS / "predict/{predictions}.log",
+        LOGS / "predict/{id}.log",
     params:
-        job=lambda wildcards: PredictJob.of(pending.predictions[wildcards.predictions], plan).to_json(),
+        job=predictions.job,
     threads: threads_of_one_gpu
     resources:
         gpu=min(settings.compute.gpus, 1),
@@ -21,38 +29,42 @@ rule predict:
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.predict {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job predict:predict {params.job:q} {output:q} --job-log {log:q} --gpu"
 
 
 rule read_predictions:
     input:
-        lambda wildcards: label_tables(pending.others[wildcards.other].fold, "test"),
+        other_predictions.inputs,  # labels/<fold>/test.parquet
         always_runs("read_predictions"),
     output:
-        RESULTS / "others/{other}/predictions.parquet",
+        RESULTS / "others/{id}/predictions.parquet",
+    wildcard_constraints:
+        id=other_predictions.ids,
     log:
-        LOGS / "read_predictions/{other}.log",
+        LOGS / "read_predictions/{id}.log",
     params:
-        job=other_predictions_job,
+        job=other_predictions.job,
     resources:
         mem_mb=growing_memory(2000),
         runtime=growing_minutes(10),
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.read_predictions {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job predict:read_other_predictions {params.job:q} {output:q} --job-log {log:q}"
 
 
 rule counterfactuals:
     input:
-        cases_inputs,
+        cases.inputs,  # the models, predictions, stores and labels of the baseline and M
         always_runs("counterfactuals"),
     output:
-        RESULTS / "cases/{cases}.json",
+        RESULTS / "cases/{id}.json",
+    wildcard_constraints:
+        id=cases.ids,
     log:
-        LOGS / "counterfactuals/{cases}.log",
+        LOGS / "counterfactuals/{id}.log",
     params:
-        job=lambda wildcards: CasesJob.of(pending.cases[wildcards.cases], plan).to_json(),
+        job=cases.job,
     threads: threads_of_one_gpu
     resources:
         gpu=min(settings.compute.gpus, 1),
@@ -61,7 +73,7 @@ rule counterfactuals:
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.counterfactuals {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job counterfactuals:counterfactuals {params.job:q} {output:q} --job-log {log:q} --gpu"
 
 
 # Every table and figure comes after this rule, which refuses stale runs unless they were accepted.
@@ -82,7 +94,7 @@ rule metrics:
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.metrics {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job reports:metrics {params.job:q} {output:q} --job-log {log:q}"
 
 
 use rule metrics as all_variants_metrics with:

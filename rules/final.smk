@@ -1,27 +1,33 @@
 """The model to use, trained on all labelled videos, and its card."""
 
-from mosformer.plan.jobs import FinalJob
+from mosformer.stages.final import FinalStage
+
+finals = Jobs(FinalStage)
 
 
 rule final_model:
     input:
-        final_inputs,
+        finals.inputs,  # the models that were trained on all videos, and the scored runs
+        no_obstacle_to_final_models,
     output:
-        model=RESULTS / "final/{final}.safetensors",
-        card=RESULTS / "final/{final}.md",
+        model=RESULTS / "final/{id}.safetensors",
+        card=RESULTS / "final/{id}.md",
+    wildcard_constraints:
+        id=finals.ids,
     log:
-        LOGS / "final_model/{final}.log",
+        LOGS / "final_model/{id}.log",
     params:
-        job=lambda wildcards: FinalJob.of(plan.finals[wildcards.final], plan).to_json(),
+        job=finals.job,
     resources:
         mem_mb=growing_memory(8000),
         runtime=growing_minutes(20),
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.final {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job final:final {params.job:q} {output:q} --job-log {log:q}"
 
 
 rule final:
     input:
-        final_models,
+        no_obstacle_to_final_models,
+        expand(RESULTS / "final/{dataset}.safetensors", dataset=plan.finals),

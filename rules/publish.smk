@@ -1,5 +1,7 @@
 """The copies at the top level, which are of the preset that was built last."""
 
+from mosformer.stages.publish import FilesJob
+
 
 rule publish_metrics:
     input:
@@ -10,7 +12,7 @@ rule publish_metrics:
     log:
         LOGS / "publish/metrics.log",
     params:
-        job=files_job,
+        job=lambda wildcards, input: FilesJob(files=input.files).to_json(),
     localrule: True
     resources:
         mem_mb=500,
@@ -18,7 +20,7 @@ rule publish_metrics:
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.publish {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job publish:publish {params.job:q} {output:q} --job-log {log:q}"
 
 
 use rule publish_metrics as publish_table with:

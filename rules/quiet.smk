@@ -68,7 +68,7 @@ class QuietRun(logging.Handler):
         shell.prefix(f"set -euo pipefail; exec >>{shlex.quote(str(run_log))} 2>&1; ")
         say(f"Preset {settings.preset}: {self.monitor.total} {'job' if self.monitor.total == 1 else 'jobs'} to run, with logs in {LOGS}/")
         if "download" in jobs_by_rule:
-            say(notice())
+            say(downloads.stage.notice)
 
     def pass_on(self, record):
         message = record.getMessage().strip()
@@ -108,8 +108,8 @@ def watched_job(record):
     if record.rule_name == "train":
         return WatchedTraining(job_name(log, LOGS), log, RunFolder(Path(record.output[0]).parent))
     if record.rule_name == "download":
-        archive = record.wildcards["archive"]
-        return WatchedDownload(log, Path(archive), pending.archives[archive].download.expected_bytes)
+        archive = record.wildcards["id"]
+        return WatchedDownload(log, Path(archive), downloads.stage.pending[archive].download.expected_bytes)
     return WatchedJob(record.rule_name, job_name(log, LOGS), log)
 
 

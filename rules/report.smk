@@ -1,10 +1,10 @@
 """The tables, the figures and the web page."""
 
-from mosformer.plan.jobs import CostJob, DocumentJob
-from mosformer.plan.reports import costed_runs
 from mosformer.runs.folder import RunFolder
+from mosformer.stages.reports import CostJob, DocumentJob, costed_runs
 
 COSTS, COSTED_RUNS = RESULTS / "costs.json", costed_runs(COMPARISON)
+CASES = [RESULTS / f"cases/{id}.json" for id in cases.stage.planned()]
 FOR_TABLES = {"bootstrap": settings.bootstrap, "gains": settings.gains, "latex": settings.latex}
 
 
@@ -25,13 +25,13 @@ rule measure_costs:
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.cost {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job reports:measure_costs {params.job:q} {output:q} --job-log {log:q} --gpu"
 
 
 rule table:
     input:
         RESULTS / "metrics.parquet",
-        lambda wildcards: cases_files(wildcards.table),
+        lambda wildcards: CASES if wildcards.table == "table3" else [],
         lambda wildcards: [COSTS] if wildcards.table == "cost" else [],
     output:
         latex=RESULTS / "{table}.tex",
@@ -41,7 +41,7 @@ rule table:
         LOGS / "table/{table}.log",
     params:
         job=lambda wildcards: report_job(
-            tables=[wildcards.table], cases=cases_files(wildcards.table), costs=COSTS, **FOR_TABLES
+            tables=[wildcards.table], cases=CASES if wildcards.table == "table3" else [], costs=COSTS, **FOR_TABLES
         ),
     resources:
         mem_mb=growing_memory(2000),
@@ -49,7 +49,7 @@ rule table:
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.table {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job reports:table {params.job:q} {output:q} --job-log {log:q}"
 
 
 # Table 2 with every variant on every dataset: more trainings than the paper's own tables need.
@@ -82,7 +82,7 @@ rule compile_tables:
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.compile_tables {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job reports:compile_document {params.job:q} {output:q} --job-log {log:q}"
 
 
 rule figure2:
@@ -101,7 +101,7 @@ rule figure2:
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.figure2 {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job reports:figure2 {params.job:q} {output:q} --job-log {log:q}"
 
 
 rule curves:
@@ -120,7 +120,7 @@ rule curves:
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.curves {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job reports:curves {params.job:q} {output:q} --job-log {log:q}"
 
 
 rule agreement:
@@ -139,13 +139,13 @@ rule agreement:
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.agreement {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job reports:agreement {params.job:q} {output:q} --job-log {log:q}"
 
 
 rule page:
     input:
         RESULTS / "metrics.parquet",
-        cases_files(),
+        CASES,
         COSTS,
         REPORTS / "curves.png",
         REPORTS / "agreement.png",
@@ -156,7 +156,7 @@ rule page:
     params:
         job=lambda wildcards: report_job(
             tables=TABLES,
-            cases=cases_files(),
+            cases=CASES,
             costs=COSTS,
             curves=REPORTS / "curves.png",
             agreement=REPORTS / "agreement.png",
@@ -168,4 +168,4 @@ rule page:
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.page {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job reports:build_page {params.job:q} {output:q} --job-log {log:q}"

@@ -1,17 +1,15 @@
-"""The plan that follows from the settings, and the wildcards that its pending work allows."""
+"""The plan that follows from the settings."""
 
 import os
-import re
 import shutil
 import sys
 from contextlib import contextmanager
 from pathlib import Path
 
 from mosformer.errors import BAD_INPUT_STATUS, InputError, describe
-from mosformer.plan.pending import Pending
-from mosformer.plan.reports import table_names
-from mosformer.plan.start import handed_down_plan, plan_workflow, require_final_models
+from mosformer.plan.start import handed_down_plan, plan_workflow
 from mosformer.runs.project_lock import hold_project, note_use_of_a_cluster
+from mosformer.stages.reports import table_names
 
 if workflow.is_main_process:
     hold_project(clear_leftovers=True)
@@ -30,7 +28,6 @@ def exit_on_bad_input():
 with exit_on_bad_input():
     # A cluster's jobs read this file again. They only carry out what the main process has planned.
     plan = plan_workflow(config) if workflow.is_main_process else handed_down_plan()
-    pending = Pending(plan)
 
 settings = plan.settings
 RESULTS, REPORTS, LOGS = plan.results, plan.reports, plan.results / "logs"
@@ -40,28 +37,3 @@ TABLES = table_names(COMPARISON)
 # Jobs get this Python and this copy of the package, whether or not the environment was activated.
 for variable, first in {"PATH": Path(sys.executable).parent, "PYTHONPATH": workflow.basedir}.items():
     os.environ[variable] = os.pathsep.join(filter(None, [str(first), os.getenv(variable)]))
-
-
-def one_of(ids):
-    return "|".join(map(re.escape, ids)) or "(?!)"
-
-
-wildcard_constraints:
-    synthetic=one_of(pending.synthetic),
-    archive=one_of(pending.archives),
-    weights=one_of(pending.hub_weights),
-    store=one_of(pending.stores),
-    feature_files=one_of(pending.feature_files),
-    unread=one_of(pending.unread),
-    unaligned=one_of(pending.unaligned),
-    steps=one_of(pending.steps),
-    part=one_of(pending.parts),
-    trained=one_of(pending.trainings),
-    imported=one_of(pending.imports),
-    predictions=one_of(pending.predictions),
-    other=one_of(pending.others),
-    cases=one_of(pending.cases),
-    piloted=one_of(plan.runs),
-    final=one_of(plan.finals),
-    table=one_of(TABLES),
-    figure="figure2|curves|agreement",

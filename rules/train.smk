@@ -1,18 +1,27 @@
 """One training for each stage, dataset, variant, seed and fold. The same rules serve every method."""
 
-from mosformer.plan.jobs import EncodeJob, FetchJob, PilotJob, PilotSummaryJob, TrainJob
-from mosformer.plan.reports import piloted_runs
+from mosformer.stages.encode import EncodeStage
+from mosformer.stages.pilot import PilotStage, PilotSummaryJob, piloted_runs
+from mosformer.stages.sources import FetchStage
+from mosformer.stages.train import ImportStage, TrainStage
 
+fetches = Jobs(FetchStage)
+encodings = Jobs(EncodeStage)
+trainings = Jobs(TrainStage)
+imports = Jobs(ImportStage)
+pilots = Jobs(PilotStage)
 PILOTS = {run: RESULTS / f"pilots/{piloted}.json" for run, piloted in piloted_runs(plan).items()}
 
 
 rule fetch_weights:
     output:
-        "{weights}",
+        "{id}",
+    wildcard_constraints:
+        id=fetches.ids,
     log:
-        LOGS / "fetch_weights/{weights}.log",
+        LOGS / "fetch_weights/{id}.log",
     params:
-        job=lambda wildcards: FetchJob(name=pending.hub_weights[wildcards.weights]).to_json(),
+        job=fetches.job,
     localrule: True  # compute nodes are often offline
     priority: 1
     resources:
@@ -21,21 +30,22 @@ rule fetch_weights:
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.fetch_weights {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job sources:fetch {params.job:q} {output:q} --job-log {log:q}"
 
 
 # The features of some videos, from a frozen encoder or from an earlier stage. Their stores lie beside the output.
 rule encode:
     input:
-        lambda wildcards: pending.sources_of(pending.parts[wildcards.part]),
-        lambda wildcards: pending.parts[wildcards.part].features.weights,
+        encodings.inputs,  # frames/<dataset>/<video>.frames or features, and the encoder's weights
         always_runs("encode"),
     output:
-        RESULTS / "features/{part}.json",
+        RESULTS / "features/{id}.json",
+    wildcard_constraints:
+        id=encodings.ids,
     log:
-        LOGS / "encode/{part}.log",
+        LOGS / "encode/{id}.log",
     params:
-        job=lambda wildcards: EncodeJob.of(pending.parts[wildcards.part]).to_json(),
+        job=encodings.job,
     threads: threads_of_one_gpu
     resources:
         gpu=min(settings.compute.gpus, 1),
@@ -44,60 +54,66 @@ rule encode:
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.encode {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job encode:encode {params.job:q} {output:q} --job-log {log:q} --gpu"
 
 
 # The record and the resume state beside the model are not declared, or a failed job would take them along.
 rule train:
     input:
+        trainings.inputs,  # stores, labels/<fold>/, steps/, first weights and earlier models
         always_runs("train"),
-        unpack(training_inputs),
     output:
-        model=RESULTS / "runs/{trained}/model.safetensors",
+        model=RESULTS / "runs/{id}/model.safetensors",
+    wildcard_constraints:
+        id=trainings.ids,
     log:
-        LOGS / "train/{trained}.log",
+        LOGS / "train/{id}.log",
     params:
-        job=lambda wildcards: train_job(wildcards).to_json(),
+        job=trainings.job,
         launcher=launcher,
-    threads: lambda wildcards: threads_beside(train_job(wildcards).gpus)
+    threads: lambda wildcards: threads_beside(gpus_of_training(wildcards))
     resources:
-        gpu=lambda wildcards: train_job(wildcards).gpus,
+        gpu=gpus_of_training,
         nodes=1,
         mem_mb=settings.compute.memory_mb,
         runtime="24h",
     conda:
         "environment.yaml"
     shell:
-        "python {params.launcher} -m workflow_scripts.train {params.job:q} {output:q} --job-log {log:q}"
+        "python {params.launcher} -m workflow_scripts.job train:train {params.job:q} {output:q} --job-log {log:q} --gpu"
 
 
 rule import_checkpoint:
     input:
-        lambda wildcards: hub_weights(pending.imports[wildcards.imported]),
+        imports.inputs,  # the checkpoint, if it is on the hub
     output:
-        RESULTS / "runs/{imported}/model.safetensors",
+        RESULTS / "runs/{id}/model.safetensors",
+    wildcard_constraints:
+        id=imports.ids,
     log:
-        LOGS / "import_checkpoint/{imported}.log",
+        LOGS / "import_checkpoint/{id}.log",
     params:
-        job=lambda wildcards: TrainJob.of(pending.imports[wildcards.imported], plan).to_json(),
+        job=imports.job,
     resources:
         mem_mb=growing_memory(8000),
         runtime=growing_minutes(20),
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.import_checkpoint {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job train:import_as_run {params.job:q} {output:q} --job-log {log:q}"
 
 
 rule time_training:
     input:
-        pilot_inputs,
+        pilots.inputs,  # what the training waits for, except other trainings
     output:
-        RESULTS / "pilots/{piloted}.json",
+        RESULTS / "pilots/{id}.json",
+    wildcard_constraints:
+        id=pilots.ids,
     log:
-        LOGS / "time_training/{piloted}.log",
+        LOGS / "time_training/{id}.log",
     params:
-        job=lambda wildcards: PilotJob.of(plan.runs[wildcards.piloted], plan).to_json(),
+        job=pilots.job,
     threads: threads_of_one_gpu
     resources:
         gpu=min(settings.compute.gpus, 1),
@@ -106,7 +122,7 @@ rule time_training:
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.time_training {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job pilot:time_training {params.job:q} {output:q} --job-log {log:q} --gpu"
 
 
 rule pilot:
@@ -123,4 +139,4 @@ rule pilot:
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.pilot {params.job:q} --job-log {log:q}"
+        "python -m workflow_scripts.job pilot:pilot {params.job:q} --job-log {log:q}"

@@ -13,12 +13,12 @@ from tests.support import CHECKOUT
 ORDER = (
     *("errors", "versions", "plugins", "formats.files", "config", "formats", "datasets", "migrations"),
     *("runs", "layers", "inference", "training", "methods", "evaluation", "report", "plan"),
-    *("watch", "live", "predict", "study", "bench", "cli"),
+    *("live", "predict", "study", "bench", "stages", "watch", "cli"),
 )
 SHARED_BY_METHODS = {"catalogue", "models", "protocol", "stages", "start", "tuned"}
 # A method may use what the rivals have in common, and the method that its paper builds on.
 BUILDS_ON = {"trans_svnet": "tecno", "skit": "lovit", "testra": "lovit"}
-ABOUT_MOSFORMER = ("mosformer/bench/", "mosformer/cli/explain.py", "workflow_scripts/counterfactuals.py")
+ABOUT_MOSFORMER = ("mosformer/bench/", "mosformer/cli/explain.py", "mosformer/stages/counterfactuals.py")
 
 
 def imports(folder, pattern="*.py"):
@@ -57,17 +57,24 @@ def test_no_method_is_known_outside_its_own_files_and_the_dictionary():
     ("program", "unwanted"),
     [
         (
-            "import mosformer.cli.score, mosformer.cli.compare, mosformer.report.tables, workflow_scripts.metrics",
+            "import mosformer.cli.score, mosformer.cli.compare, mosformer.report.tables, mosformer.stages.reports",
             {"torch", "snakemake"},
         ),
         (
-            "from mosformer.plan import start, pending, jobs; "
-            "pending.Pending(start.plan_workflow({'preset': 'paper', 'use_variants': 'all'}))",
-            {"torch", "snakemake"},
+            "from mosformer.plan.start import plan_workflow; "
+            "from mosformer.stages import counterfactuals, encode, extract, final, labels, pilot, predict, sources; "
+            "predict.PredictStage(plan_workflow({'preset': 'paper', 'use_variants': 'all'})).pending",
+            {"torch", "av", "cv2", "matplotlib", "snakemake"},
         ),
         ("import mosformer.watch.outcome", {"torch", "matplotlib", "sklearn", "scipy.special"}),
-        ("import workflow_scripts.train, mosformer.cli.bench", {"av", "ffmpeg", "cv2", "snakemake"}),
-        ("import workflow_scripts.predict, mosformer.methods.mosformer.network", {"timm", "torchvision"}),
+        (
+            "import mosformer.stages.train, mosformer.methods.start, mosformer.cli.bench",
+            {"av", "ffmpeg", "cv2", "snakemake"},
+        ),
+        (
+            "import mosformer.stages.predict, mosformer.methods.models, mosformer.methods.mosformer.network",
+            {"timm", "torchvision"},
+        ),
     ],
     ids=["scoring", "planning", "ending a run", "training", "predicting"],
 )

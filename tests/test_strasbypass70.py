@@ -3,9 +3,8 @@
 import pytest
 
 from mosformer.config.settings import PRESETS, load_dataset, load_settings
-from mosformer.plan.downloads import download_notice
-from mosformer.plan.plan import Plan
-from mosformer.plan.reports import table_names
+from mosformer.plan.plan import Plan, download_notice
+from mosformer.stages.reports import table_names
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,4 @@
-"""The jobs, one file a stage: each reads files, calls the package and writes files."""
+"""What a job's process does around the work of its stage, which is in `mosformer.stages`."""
 
 import atexit
 import gc

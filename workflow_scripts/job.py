@@ -1,4 +1,4 @@
-"""Runs a job as `python -m workflow_scripts.NAME JOB OUTPUT... --job-log FILE`, where JOB is JSON."""
+"""Runs a job as `python -m workflow_scripts.job STAGE:WORK JOB OUTPUT... --job-log FILE`, where JOB is JSON."""
 
 import argparse
 import gc
@@ -7,9 +7,9 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import get_type_hints
 
 from mosformer.errors import BAD_INPUT_STATUS, InputError, Stopped, describe
@@ -22,21 +22,26 @@ log = logging.getLogger("mosformer")
 _USUAL_GC_THRESHOLD = 2000
 
 
-def run(work: Callable[..., None], first: Callable[[], None] | None = None) -> None:
-    """`work` takes its typed `job`, and then its outputs. What it or `first` logs or raises goes to the job's log."""
+def main() -> None:
+    """Call the work with its typed job and its outputs. What it logs or raises goes to the job's log."""
     parser = argparse.ArgumentParser(allow_abbrev=False)
+    parser.add_argument("work", help="a function in mosformer.stages, such as train:train")
     parser.add_argument("job")
     parser.add_argument("outputs", type=Path, nargs="*")
     parser.add_argument("--job-log", type=Path, required=True)
+    parser.add_argument("--gpu", action="store_true", help="take a card of its own, if there is any")
     arguments = parser.parse_args()
     _start_log(arguments.job_log)
     hold_project()
-    gc.freeze()
-    gc.set_threshold(_USUAL_GC_THRESHOLD)  # now that the imports are done: tensors in cycles must not pile up
     try:
         with beating(arguments.job_log.with_suffix(HEARTBEAT_SUFFIX)) if _leads() else nullcontext():
-            if first:
-                first()
+            work = resolve_name(f"mosformer.stages.{arguments.work}")
+            if arguments.gpu:
+                from workflow_scripts.gpu import take_gpu
+
+                take_gpu()
+                gc.freeze()
+                gc.set_threshold(_USUAL_GC_THRESHOLD)  # Now that torch is imported, tensors in cycles must not pile up.
             work(get_type_hints(work)["job"].parse(json.loads(arguments.job), "the job"), *arguments.outputs)
     except (InputError, OSError) as error:
         log.error("%s", describe(error))
@@ -63,3 +68,7 @@ def _start_log(path: Path) -> None:
 
 def _leads() -> bool:
     return os.getenv("RANK", "0") == "0"
+
+
+if __name__ == "__main__":
+    main()

@@ -59,6 +59,10 @@ class Ledger:
             self.note(output, origin)
         return origin
 
+    def is_current(self, output: Path, expected: Origin, presume: Callable[[], Origin]) -> bool:
+        """Tell whether `output` was made from all that is `expected`."""
+        return expected.items() <= self.recorded(output, presume).items()
+
     def note(self, output: Path, origin: Origin) -> None:
         self._unwritten[output] = origin
 

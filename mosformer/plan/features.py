@@ -14,7 +14,6 @@ from mosformer.migrations import in_folder_name
 from mosformer.plan.data import PlannedData, open_planned_store
 from mosformer.plan.runs import PlannedRun
 from mosformer.runs.folder import ENCODER_WEIGHTS
-from mosformer.runs.origins import features_origin
 from mosformer.versions import FEATURES_VERSION
 
 
@@ -65,9 +64,8 @@ class PlannedFeatures:
         digests = {}
         for video in self.videos:
             if (store := open_planned_store(store_path(self.folder, video))) is not None:
-                recorded = self.data.ledger.recorded(store.path, partial(self._presumed_origin, video))
                 expected = features_origin(self.source.digests.get(video), self._weights_digest)
-                is_current = expected.items() <= recorded.items()
+                is_current = self.data.ledger.is_current(store.path, expected, partial(self._presumed_origin, video))
                 digests[video] = store.sha256 if is_current else REPLACED
         return digests
 
@@ -91,3 +89,8 @@ class PlannedFeatures:
         records = [run.read_record() for reader in self.readers for run in reader.editions()]
         records.sort(key=lambda record: record["jobs"][0]["started"])
         return records[0]["data"].get(ENCODER_WEIGHTS, self._weights_digest) if records else self._weights_digest
+
+
+def features_origin(source: str | None, weights: str | None) -> Origin:
+    """Describe what features are made from: the digests of a video's store and of the weights, where known."""
+    return {name: digest for name, digest in {"source": source, "weights": weights}.items() if digest}

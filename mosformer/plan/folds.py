@@ -51,6 +51,11 @@ class PlannedFold:
     def folder(self) -> Path:
         return self.data.root / "labels" / self.id
 
+    def tables(self, *splits: Split) -> list[Path]:
+        """List the files with its timelines and hashes, and with the labels of these splits."""
+        labels = [split_path(self.folder, split) for split in splits]
+        return [timelines_path(self.folder), hashes_path(self.folder), *labels]
+
     @property
     def label_archives(self) -> list[str]:
         return self.data.archives(self.dataset.label_names(), "labels")

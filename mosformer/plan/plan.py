@@ -1,11 +1,11 @@
 """The chosen variants on the chosen datasets, for every seed and fold."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from mosformer.config.dataset import Dataset
+from mosformer.config.dataset import Dataset, Download
 from mosformer.config.description import ModelDescription
 from mosformer.config.labels import PredictionFormat
 from mosformer.config.section import Section, fingerprint
@@ -15,6 +15,7 @@ from mosformer.datasets.hub import HUB_PREFIX, weights_path
 from mosformer.errors import InputError
 from mosformer.evaluation.folders import says_offline
 from mosformer.formats.origins import Ledger
+from mosformer.formats.stores import Stores
 from mosformer.methods.catalogue import find_method
 from mosformer.methods.protocol import Stage
 from mosformer.methods.stages import Training, stages_on
@@ -25,6 +26,7 @@ from mosformer.plan.final import PlannedFinal, card_splits, choose_final, offlin
 from mosformer.plan.folds import PlannedFold, PlannedSteps
 from mosformer.plan.rows import (
     Tested,
+    Transfer,
     as_compared,
     describe_overrides,
     pair_folds,
@@ -36,7 +38,6 @@ from mosformer.plan.rows import (
 from mosformer.plan.runs import PlannedRun, path_safe, validation_split
 from mosformer.runs.comparison import Comparison, Row, Run
 from mosformer.runs.folder import RunFolder
-from mosformer.runs.transfers import Transfer
 
 
 class Decisions(Section):
@@ -55,7 +56,10 @@ class OtherPredictions(NamedTuple):
 
 
 class Plan:
-    """Each dictionary is keyed by the id in the outputs' paths. With `decided`, nothing is judged by its content."""
+    """All the work that the settings ask for, keyed by the ids in the outputs' paths.
+
+    A cluster's job passes what the main process has `decided`, and then nothing is judged by its content.
+    """
 
     def __init__(self, settings: Settings, decided: Decisions | None = None, with_final: bool = False) -> None:
         self.settings, self.decided, self.ledger = settings, decided, Ledger()
@@ -97,7 +101,7 @@ class Plan:
         return self._inputs[run]
 
     def inference_input(self, run: PlannedRun, fold: PlannedFold | None = None) -> PlannedData | PlannedFeatures:
-        """On its own fold, or on that of another dataset."""
+        """Return the stores that a run is tested on, in its own fold or in that of another dataset."""
         tested = Tested(run, fold or run.fold)
         if run.id in self.decisions.encode_for_themselves:
             return tested.fold.data
@@ -111,13 +115,40 @@ class Plan:
         assert run.earlier
         return run.earlier.folder.predictions()
 
+    def inference_stores(self, run: PlannedRun, fold: PlannedFold) -> Stores:
+        stores = self.inference_input(run, fold)
+        return Stores(folder=stores.folder, are_encoded=stores is not fold.data)
+
+    def files_of(self, stores: PlannedData | PlannedFeatures, videos: Collection[str] | None = None) -> list[Path]:
+        """List what a job waits for before it reads these videos' stores, or all. For features, those are records."""
+        videos = stores.videos if videos is None else videos
+        if isinstance(stores, PlannedFeatures):
+            records = {stores.folder / f"{part}.json": own for part, own in stores.parts.items()}
+        elif stores.dataset.features_file:
+            records = {stores.folder / "read.done": stores.videos}
+        else:
+            return [stores.store(video) for video in videos]
+        if self.decided:
+            return []
+        pending = set(stores.pending)
+        # One that is done is kept among the inputs, or Snakemake would see them change.
+        return [
+            path
+            for path, own in records.items()
+            if pending.intersection(videos, own) or (path.exists() and pending.isdisjoint(own))
+        ]
+
+    def weights_to_fetch(self, run: PlannedRun) -> list[Path]:
+        """List a run's weights from the hub. A local file that is missing is for its job to report."""
+        return [path for path in run.outside_weights if path in self.hub_weights]
+
     def reads_trained_features(self, run: PlannedRun) -> bool:
-        """Or a trained model's outputs."""
+        """Tell whether a run reads what another trained model makes: its features, or its outputs."""
         stores = self._inputs[run]
         return run.is_on_top or (isinstance(stores, PlannedFeatures) and stores.made_by is not None)
 
     def comparison(self, all_ablations: bool = False) -> Comparison:
-        """The runs in the tables. With `all_ablations`, those on the datasets outside Table 2 as well."""
+        """Describe the runs in the tables. `all_ablations` adds those on the datasets outside Table 2."""
         panels = []
         for data, rows in self._rows.items():
             ablated = all_ablations or data.name in self.settings.ablated_datasets
@@ -132,7 +163,7 @@ class Plan:
         return Comparison(panels=panels, for_studies=for_studies)
 
     def runs_in(self, comparison: Comparison) -> list[PlannedRun]:
-        """Those of every stage, and their cross-fitted copies."""
+        """List the runs behind a comparison: those of every stage, and their cross-fitted copies."""
         rows = [row for panel in comparison.panels for row in panel.rows]
         folders = {stage for row in rows for run in row.runs for stage in run.stages}
         needed = {each for run in self.runs.values() if run.folder in folders for each in (run, *run.copied_stages)}
@@ -144,7 +175,7 @@ class Plan:
 
     @cached_property
     def outdated_runs(self) -> dict[RunFolder, list[str]]:
-        """The stale runs, and those that will be once their replaced videos have been read."""
+        """Return the stale runs, and those that will be stale once their replaced videos have been read."""
         return {run.folder: changes for run in self.runs.values() if (changes := run.changes_with_replaced_files())}
 
     @cached_property
@@ -159,7 +190,7 @@ class Plan:
         )
 
     def _describe_data(self, name: str) -> PlannedData:
-        """Once, though it may have rows of its own and also be trained on for another's."""
+        """Describe a dataset once, though it may have rows of its own and also be trained on for another's."""
         if name not in self._described:
             self._described[name] = PlannedData(name, self.settings, self.results, self.ledger)
         return self._described[name]
@@ -362,3 +393,23 @@ def whole_plan(settings: Settings) -> Plan:
         return Plan(settings, with_final=True)
     except InputError:
         return Plan(settings)
+
+
+def missing_downloads(plan: Plan, data: PlannedData) -> dict[Path, Download]:
+    needed = [archive for fold in plan.folds_of(data) if not fold.is_read for archive in fold.label_archives]
+    needed += [archive for steps in plan.steps_of(data) if not steps.is_read for archive in steps.archives]
+    needed += data.archives(data.input_names(data.pending), "videos")
+    return {path: download for path, download in data.downloads.items() if str(path) in needed and not path.exists()}
+
+
+def download_notice(plan: Plan) -> str:
+    """Say what is about to be downloaded, with its licences and its size."""
+    lines, total = [], 0
+    for data in plan.data.values():
+        if downloads := missing_downloads(plan, data):
+            size = sum(download.expected_bytes or 0 for download in downloads.values())
+            amount = f"{size / 1e9:.1f} GB" if size else "size unknown"
+            licence = data.dataset.licence or "not stated"
+            lines.append(f"{data.name} ({amount}, licence {licence}) to {data.location.places[0]}")
+            total += size
+    return f"To download, {total / 1e9:.1f} GB in all: {'; '.join(lines)}." if lines else ""

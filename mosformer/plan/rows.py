@@ -2,18 +2,56 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from mosformer.config.dataset import Dataset
 from mosformer.config.method import Variant
+from mosformer.config.section import Section
 from mosformer.config.settings import is_official
-from mosformer.errors import list_some
+from mosformer.config.splits import Split
+from mosformer.datasets.features.reading import FeatureLayout
+from mosformer.errors import InputError, list_some
+from mosformer.formats.origins import Origin, contents
 from mosformer.plan.data import PlannedData
 from mosformer.plan.folds import PlannedFold
 from mosformer.plan.runs import PlannedRun
 from mosformer.runs.comparison import Elsewhere, Panel, Row, Run
 from mosformer.runs.folder import RunFolder
-from mosformer.runs.transfers import Transfer
+
+
+class Transfer(Section):
+    """The test of a model on another dataset than it was trained on."""
+
+    variant: str
+    source: str
+    target: str
+    source_stores: Path
+    target_stores: Path
+    source_labels: Path  # the fold's folder
+    learnt_from: tuple[Split, ...] = ("train",)
+
+    def refusal(self, cause: str) -> InputError:
+        return InputError(
+            f"variants.{self.variant}: cannot be trained on {self.source} and tested on {self.target}: {cause}"
+        )
+
+    def require_unseen(self, trained: Mapping[str, Origin], tested: Mapping[str, Origin]) -> None:
+        """Refuse test videos that were trained on. Digests decide, since many datasets have a `video01`."""
+        seen = {content: video for video, origin in trained.items() for content in contents(origin)}
+        twins = {video: seen[each] for video, origin in tested.items() for each in contents(origin) if each in seen}
+        if twins:
+            pairs = [f"{video} is {twin}" for video, twin in twins.items()]
+            raise self.refusal(f"some test videos are training videos of {self.source} ({list_some(pairs)})")
+
+    def require_same_features(self, source: FeatureLayout, target: FeatureLayout) -> None:
+        if source.channels != target.channels:
+            raise self.refusal(f"{source.file} has {source.channels} channels, but {target.file} has {target.channels}")
+        if source.columns and target.columns and source.columns != target.columns:
+            raise self.refusal(
+                f"{source.file} has the columns {list_some(source.columns)}, but {target.file} has "
+                f"{list_some(target.columns)}; list them in `features.columns`, and they are taken by name"
+            )
 
 
 class Tested(NamedTuple):

@@ -86,20 +86,20 @@ class PlannedRun:
 
     @property
     def outside_weights(self) -> list[Path]:
-        """The files that it takes from the hub or from the user."""
+        """List the files that it takes from the hub or from the user."""
         return [path for path in (*self.checkpoint_files, self.initial_weights, self.encoder_weights) if path]
 
     def edition(self, number: int) -> RunFolder:
         return RunFolder(self.fold.data.root / "runs" / self.id / str(number))
 
     def editions(self) -> list[RunFolder]:
-        """Those that hold any work, oldest first."""
+        """List the editions that hold any work, oldest first."""
         numbers = sorted(int(path.name) for path in self.edition(1).path.parent.glob("*") if path.name.isdecimal())
         return [run for run in map(self.edition, numbers) if run.holds_work()]
 
     @cached_property
     def folder(self) -> RunFolder:
-        """The newest edition that is current. Failing that, a new one if it is to be retrained, or else the newest."""
+        """Choose the newest current edition. Without one, choose a new edition to retrain, or else the newest."""
         if self.decided_editions is not None:
             return self.edition(self.decided_editions.get(self.id, 1))
         if not (editions := self.editions()):
@@ -109,7 +109,7 @@ class PlannedRun:
 
     @cached_property
     def checksum(self) -> str:
-        """That of its model, or REPLACED if it has yet to be made."""
+        """Return its model's checksum, or REPLACED if the model has yet to be made."""
         made = [path for path in (self.folder.model, self.folder.kept_model) if path.exists()]
         return model_checksum(made[0]) if made else REPLACED
 
@@ -124,7 +124,7 @@ class PlannedRun:
         return basis_of(self.training.model, data, None if self.checkpoint else self.training.settings)
 
     def changes(self) -> list[str]:
-        """Why `folder` is stale; nothing if it is current. What has yet to be made anew is judged when it has been."""
+        """List why `folder` is stale. An input that has yet to be made anew is judged once it has been."""
         if not self.folder.holds_work():
             return []
         known = {name: digest for name, digest in self._basis.data.items() if digest != REPLACED}
@@ -141,7 +141,7 @@ class PlannedRun:
         return list(dict.fromkeys([*self.changes(), *self.folder.changed_data(self.fold.hashes)]))
 
     def has_other_encoder(self) -> bool:
-        """Whether its finished model holds other weights than those that its features are now made with."""
+        """Tell whether its finished model holds other weights than those that its features are now made with."""
         current = {
             name: digest for name, digest in self._basis.data.items() if name in (ENCODER_WEIGHTS, EARLIER_STAGE)
         }

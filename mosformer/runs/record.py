@@ -11,9 +11,9 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from mosformer.config.section import Section, fingerprint
+from mosformer.config.section import Section
 from mosformer.errors import InputError
-from mosformer.formats.files import atomic, exclusively, sha256_of
+from mosformer.formats.files import atomic, exclusively
 from mosformer.formats.origins import origin_path
 from mosformer.runs.folder import RUN_RECORD, STALE_ADVICE, Basis, RunFolder, describe_stale
 
@@ -77,12 +77,6 @@ def _link(original: Path, copy: Path) -> None:
             os.link(original, partial)
         except OSError:  # a file system without hard links
             shutil.copyfile(original, partial)
-
-
-def report_code_digest() -> str:
-    """Scores, tables and figures take seconds, so any change to their code simply makes them again."""
-    paths = sorted(path for part in ("evaluation", "report") for path in (_PACKAGE / part).rglob("*.*"))
-    return fingerprint([sha256_of(path) for path in paths if path.suffix != ".pyc"])
 
 
 def environment() -> dict[str, Any]:

@@ -10,10 +10,10 @@ from tabulate import tabulate
 from mosformer.errors import list_some
 from mosformer.formats.heartbeat import read_heartbeat
 from mosformer.formats.job_logs import HEARTBEAT_SUFFIX
-from mosformer.plan.pending import Pending
 from mosformer.plan.plan import Plan
 from mosformer.plan.runs import PlannedRun
 from mosformer.runs.folder import STALE_ADVICE, describe_stale
+from mosformer.stages.predict import PredictStage
 from mosformer.watch.progress import TrainingProgress, job_name, live_progress, rough_duration, saved_progress
 
 _STATES = ("done", "running", "stopped", "stale", "left")
@@ -22,7 +22,7 @@ _HEADINGS = ["Training", "Seed", "Fold", "State", "Epoch", "Accuracy", "Time"]
 
 class Status:
     def __init__(self, plan: Plan) -> None:
-        self.plan, self.pending, self.running = plan, Pending(plan), _running_jobs(plan.results / "logs")
+        self.plan, self.running = plan, _running_jobs(plan.results / "logs")
         # Those of `final` and `all_variants` count once they have begun.
         compared = set(plan.runs_in(plan.comparison()))
         states = {run: self._state(run) for run in plan.runs.values()}
@@ -49,10 +49,10 @@ class Status:
         return [run.id, str(run.training.seed), fold, self.states[run], *_progress_cells(progress, run)]
 
     def _summary(self) -> Iterator[str]:
-        plan, pending, counts = self.plan, self.pending, Counter(self.states.values())
+        plan, counts = self.plan, Counter(self.states.values())
         rows = [row for panel in plan.comparison().panels for row in panel.rows]
         wanted = {row.predictions(run) for row in rows for run in row.runs if row.origin != "predictions"}
-        unpredicted = [each.tested for each in pending.predictions.values() if each.table in wanted]
+        unpredicted = [each.tested for each in PredictStage(plan).pending.values() if each.table in wanted]
         # Stores that were deleted come back only if a job needs them.
         needed = {tested.fold.data for tested in unpredicted}
         needed |= {run.fold.data for run in self.states if not run.folder.model.exists()}

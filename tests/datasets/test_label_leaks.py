@@ -10,10 +10,9 @@ from mosformer.datasets.features.reading import FeatureLayout, read_features
 from mosformer.datasets.sources import origin_to_record
 from mosformer.formats.origins import source_record, write_origin
 from mosformer.formats.stores import open_frames, write_store
-from mosformer.plan.jobs import ExtractJob
+from mosformer.stages.extract import ExtractJob, extract
 from tests import easy_dataset as easy
 from tests.jobs import plan_here
-from workflow_scripts.extract import extract
 
 STEPS = {"names": ["x", "y", "z"], "labels": {"columns": {"phase": "fine"}}}
 

@@ -18,14 +18,13 @@ from mosformer.datasets.splits import read_split_pickle
 from mosformer.datasets.steps import gather_steps
 from mosformer.datasets.synthetic.layouts import generate_dataset
 from mosformer.evaluation.long_form import find_stale
-from mosformer.plan.jobs import PilotJob
-from mosformer.plan.pending import Pending
 from mosformer.plan.plan import Plan
+from mosformer.stages.labels import StepsStage
+from mosformer.stages.pilot import PilotStage, time_training
 from tests import easy_dataset as easy
 from tests import stepwise
 from tests.jobs import plan_here, run_pending_jobs
 from tests.workflow.support import BRIEF
-from workflow_scripts.time_training import time_training
 
 STEPS = {"names": ["Cut", "Clip", "Sew", "Rinse"], "labels": {"file": "{video}-steps.csv"}}
 PLAIN, LAST = "tests.stepwise:Plain", "tests.stepwise:StepsAfterPlain"
@@ -108,7 +107,7 @@ def test_a_change_to_the_steps_makes_only_the_stage_that_learned_them_stale(with
     write_steps("f", "not even a table")
     write_steps("a", "start_s;end_s;step\n2;5;Clip\n7;20;Rinse\n")
     assert not plan_here().stale_runs
-    assert not Pending(plan_here()).steps
+    assert not StepsStage(plan_here()).pending
 
     write_steps("a", "start_s,end_s,step\n2,20,Sew\n")
     assert plan_here().stale_runs == {last.folder: ["the train steps"]}
@@ -117,7 +116,7 @@ def test_a_change_to_the_steps_makes_only_the_stage_that_learned_them_stale(with
     assert [run.folder.edition for run in again.runs.values()] == [1, 2]
     shutil.rmtree("source")
     assert not plan_here().stale_runs
-    assert not Pending(plan_here()).steps
+    assert not StepsStage(plan_here()).pending
 
 
 def test_without_steps_the_method_runs_beside_its_run_with_them(with_steps):
@@ -132,7 +131,7 @@ def test_without_steps_the_method_runs_beside_its_run_with_them(with_steps):
 def test_the_pilot_is_given_steps(with_steps, method):
     plan = run_pending_jobs(variants={"mine": {"method": method}})
     stepwise.GIVEN.clear()
-    time_training(PilotJob.of(list(plan.runs.values())[-1], plan), Path("pilot.json"))
+    time_training(PilotStage(plan).job(list(plan.runs.values())[-1]), Path("pilot.json"))
     assert stepwise.GIVEN[method, "train"].steps[1].tolist() == expected_steps("b")
 
 

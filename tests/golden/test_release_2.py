@@ -13,11 +13,12 @@ import pytest
 import mosformer
 from mosformer.config.settings import load_settings
 from mosformer.formats.model_card import read_card
-from mosformer.plan.pending import Pending
 from mosformer.plan.plan import Plan
-from mosformer.plan.reports import plan_cases
+from mosformer.stages.counterfactuals import plan_cases
+from mosformer.stages.labels import LabelsStage
+from mosformer.stages.predict import PredictStage
 from tests.golden.support import EXPECTED, probabilities
-from tests.jobs import plan_here
+from tests.jobs import UP_TO_MODELS, plan_here
 
 RESULTS = Path("results/laptop")
 INPUTS = {"video": "operations/d.mp4", "features": "operations/d.npy"}
@@ -55,10 +56,11 @@ def test_folder_names(preset):
 
 
 def test_nothing_is_stale_or_made_again():
-    pending = Pending(plan := plan_here(use_variants=["baseline", "TeCNO", "own"]))
+    plan = plan_here(use_variants=["baseline", "TeCNO", "own"])
     assert len(plan.runs) == 4
-    assert [plan.stale_runs, pending.stores, pending.parts, pending.trainings, pending.unaligned] == [{}] * 5
-    assert [id for id, each in pending.predictions.items() if not each.true_history] == []
+    assert not plan.stale_runs
+    assert [id for stage in UP_TO_MODELS if stage is not LabelsStage for id in stage(plan).pending] == []
+    assert [id for id, each in PredictStage(plan).pending.items() if not each.true_history] == []
 
 
 def test_the_imports_of_a_users_method_are_followed_from_the_first_run_on():

@@ -17,7 +17,7 @@ from mosformer.config.splits import RandomSplits
 from mosformer.inference.videos import open_split
 from mosformer.methods.models import build_model
 from mosformer.plan.plan import Plan
-from mosformer.plan.reports import plan_cases
+from mosformer.stages.counterfactuals import plan_cases
 from tests.golden.support import EXPECTED, probabilities, released, run_folder
 from tests.jobs import run_pending_jobs
 from tests.support import new_task

@@ -8,9 +8,9 @@ from mosformer.config.settings import Compute
 from mosformer.methods.start import new_model
 from mosformer.plan.gpus import GpuTerms, visible_cards
 from mosformer.runs.folder import RunFolder
+from mosformer.stages.train import train
 from tests.gpu.support import ON_GPU, error, joined
 from tests.training.support import NO_DROPOUT, run_on_two_ranks, training_job
-from workflow_scripts.train import train
 
 
 @pytest.mark.skipif(ON_GPU and torch.cuda.device_count() < 2, reason="NCCL needs two cards")

@@ -8,12 +8,11 @@ from pathlib import Path
 import pytest
 
 import mosformer
-from mosformer.plan.jobs import FinalJob
 from mosformer.plugins import own_code_digests
+from mosformer.stages.final import FinalStage, final
 from tests import easy_dataset as easy
 from tests.jobs import plan_here, run_pending_jobs
 from tests.support import documented
-from workflow_scripts.final import final
 
 
 @pytest.fixture
@@ -189,7 +188,7 @@ def test_a_backbone_needs_trust_too(tmp_path, monkeypatch):
 
 def test_a_final_model_knows_its_code_too(helper):
     plan = run_pending_jobs(with_final=True)
-    final(FinalJob.of(plan.finals["easy"], plan), Path("final.safetensors"), Path("card.md"))
+    final(FinalStage(plan).job(plan.finals["easy"]), Path("final.safetensors"), Path("card.md"))
     assert mosformer.load("final.safetensors").phases == easy.PHASES
     negate(helper)
     with pytest.raises(mosformer.InputError, match="helper changed since"):

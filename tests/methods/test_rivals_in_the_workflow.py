@@ -12,16 +12,18 @@ from safetensors.torch import save_file
 import mosformer
 from mosformer.config.section import merge
 from mosformer.config.settings import load_settings
-from mosformer.plan.jobs import PilotJob, TrainJob
 from mosformer.plan.plan import Plan
 from mosformer.report.wording import row_notes
+from mosformer.stages.encode import EncodeStage
+from mosformer.stages.pilot import PilotStage, time_training
+from mosformer.stages.predict import PredictStage
+from mosformer.stages.train import TrainStage
 from mosformer.training.pilot import seconds_a_step
 from tests import easy_dataset as easy
 from tests.jobs import plan_here, run_pending_jobs
 from tests.methods.support import SMALL
 from tests.support import RIVALS
 from tests.training.support import run_on_two_ranks
-from workflow_scripts.time_training import time_training
 
 
 def notes(**settings):
@@ -72,10 +74,10 @@ def test_every_stage_has_a_pilot_that_waits_for_no_training(tmp_path, monkeypatc
     monkeypatch.setattr("mosformer.training.pilot._TIMED_STEPS", 1)
     set_up(tmp_path, ["mtms_tcn", "trans_svnet", "tmrnet", "testra", "lovit", "skit"], of_features=False)
     with monkeypatch.context() as untrained:
-        for job in ("train.train", "encode.encode", "predict.predict"):
-            untrained.setattr(f"workflow_scripts.{job}", lambda *_: None)
+        for stage in (TrainStage, EncodeStage, PredictStage):
+            untrained.setattr(stage, "work", lambda *_: None)
         plan = run_pending_jobs()
-    pilots = {run.name: PilotJob.of(run, plan) for run in plan.runs.values()}
+    pilots = {run.name: PilotStage(plan).job(run) for run in plan.runs.values()}
     on_noise = {name for name, job in pilots.items() if job.on_noise}
     assert on_noise == {"mtms_tcn", "trans_svnet_tcn", "trans_svnet", "testra", "lovit", "skit"}
 
@@ -83,8 +85,8 @@ def test_every_stage_has_a_pilot_that_waits_for_no_training(tmp_path, monkeypatc
         seconds_a_step(trainer)
         return 3600
 
-    monkeypatch.setattr("workflow_scripts.time_training.seconds_a_step", an_hour_a_step)
-    monkeypatch.setattr("workflow_scripts.time_training.seconds_a_frame", lambda task: 0)
+    monkeypatch.setattr("mosformer.training.pilot.seconds_a_step", an_hour_a_step)
+    monkeypatch.setattr("mosformer.training.pilot.seconds_a_frame", lambda task: 0)
     steps = {}
     for name, job in pilots.items():
         time_training(job, tmp_path / f"{name}.json")
@@ -100,7 +102,7 @@ def test_two_ranks_take_the_same_steps_as_one(tmp_path, monkeypatch, method):
     set_up(tmp_path, [method], of_features=True, epochs=1)
     plan = run_pending_jobs(variants={method: {"model": {"dropout": 0} if method == "skit" else {}}})
     *_, run = plan.runs.values()
-    shared = run_on_two_ranks(TrainJob.of(run, plan), tmp_path / "1")
+    shared = run_on_two_ranks(TrainStage(plan).job(run), tmp_path / "1")
     losses = [folder.read_record()["progress"]["losses"] for folder in (shared, run.folder)]
     assert losses[0] == pytest.approx(losses[1], rel=1e-3 if method == "skit" else 0.2)  # each rank has its own dropout
     assert mosformer.load(shared.model).description == mosformer.load(run.folder.model).description

@@ -17,9 +17,9 @@ from mosformer.methods.models import build_model
 from mosformer.methods.protocol import Stage
 from mosformer.methods.stages import parse_description
 from mosformer.methods.tecno import TeCNOMethod, TeCNOTraining
-from mosformer.plan.jobs import TrainJob
 from mosformer.plan.plan import Plan
 from mosformer.report.wording import row_notes
+from mosformer.stages.train import TrainStage
 from mosformer.training.augmentation import warp
 from mosformer.training.losses import balanced_weights, weighted_cross_entropy
 from mosformer.training.task import Batch
@@ -146,12 +146,12 @@ def test_variants_share_a_first_stage_but_folds_and_seeds_never_share_its_featur
 def test_both_stages_train_on_two_ranks(from_pixels, tmp_path):
     plan = run_pending_jobs()
     first, second = plan.runs.values()
-    shared = [run_on_two_ranks(TrainJob.of(run, plan), tmp_path / run.name) for run in (first, second)]
+    shared = [run_on_two_ranks(TrainStage(plan).job(run), tmp_path / run.name) for run in (first, second)]
     # Each rank normalises its own share of a batch of frames, but a step of the second stage is one video.
     assert shared[0].read_record()["progress"]["losses"][-1] < shared[0].read_record()["progress"]["losses"][0]
     assert same_weights(mosformer.load(shared[1].model), mosformer.load(second.folder.model))
     on_four = plan_here(compute={"gpus": 4})
-    assert [TrainJob.of(run, on_four).gpus for run in on_four.runs.values()] == [4, 1]
+    assert [TrainStage(on_four).job(run).gpus for run in on_four.runs.values()] == [4, 1]
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,9 @@ from mosformer.formats.label_tables import split_path, write_label_table
 from mosformer.formats.predictions import write_bare_predictions, write_predictions
 from mosformer.formats.timelines import Timeline
 from mosformer.plan.plan import Plan
-from mosformer.plan.reports import costed_runs
 from mosformer.report.tables import COSTS, Tables
 from mosformer.runs.folder import RUN_RECORD
+from mosformer.stages.reports import costed_runs
 
 LONG_NAME = "A hierarchical spatio-temporal transformer with a very_long_and_unbroken_identifier_v2"
 EVERYTHING = {

@@ -7,15 +7,14 @@ import pytest
 from matplotlib.text import Text
 
 from mosformer.config.reports import PAGES, TABLE_COLUMNS, FigureSettings, LatexSettings
-from mosformer.plan.jobs import ReportJob
 from mosformer.report import style
 from mosformer.report.latex import to_latex
 from mosformer.report.plots import draw_agreement, draw_curves
 from mosformer.report.ribbons import draw_ribbons, figure2_group
 from mosformer.runs.comparison import Comparison
+from mosformer.stages.reports import ReportJob, figure2
 from tests.report.support import make_up
 from tests.support import require_program
-from workflow_scripts.figure2 import figure2
 
 # The publishers' own classes, as they are used.
 CLASSES = {"lncs": r"\documentclass{llncs}", "ieee": r"\documentclass[journal]{IEEEtran}"}

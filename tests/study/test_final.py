@@ -11,15 +11,14 @@ import mosformer
 from mosformer.config.settings import load_settings
 from mosformer.datasets.source_files import SourceFile, recording_id
 from mosformer.formats.model_card import ModelCard, read_card
-from mosformer.plan.jobs import FinalJob
 from mosformer.plan.plan import Plan
 from mosformer.plan.start import plan_workflow, require_final_models
 from mosformer.report.wording import judge_durations
+from mosformer.stages.final import FinalStage, final
 from tests import easy_dataset as easy
 from tests.jobs import plan_here, run_pending_jobs
 from tests.methods.support import SMALL
 from tests.support import same_weights
-from workflow_scripts.final import final
 
 
 def chosen(**settings):
@@ -54,7 +53,7 @@ def project(tmp_path, monkeypatch):
 
 def make_final(**settings):
     plan = run_pending_jobs(with_final=True, **settings)
-    final(FinalJob.of(plan.finals["easy"], plan), Path("final.safetensors"), Path("final.md"))
+    final(FinalStage(plan).job(plan.finals["easy"]), Path("final.safetensors"), Path("final.md"))
     return plan.finals["easy"]
 
 

@@ -7,11 +7,11 @@ from mosformer.formats.label_tables import write_label_table
 from mosformer.formats.timelines import write_timelines
 from mosformer.inference.videos import LabelledVideos
 from mosformer.methods.stages import StartingWeights, Training
-from mosformer.plan.jobs import TrainJob
 from mosformer.runs.folder import RunFolder
+from mosformer.stages.train import TrainJob
+from mosformer.stages.train import train as run_training_job
 from mosformer.training.trainer import Trainer
 from tests.support import CHECKOUT, describe_model, new_task, noisy_videos, short_training
-from workflow_scripts.train import train as run_training_job
 
 NO_VALIDATION = LabelledVideos([], [])
 NO_DROPOUT = {"dropout": 0, "backbone": {"drop_path": 0}}
@@ -55,5 +55,7 @@ def run_on_two_ranks(job, folder):
     launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node", "2"]
     arguments = [job.to_json(), RunFolder(folder).model, "--job-log", folder.with_suffix(".log")]
     environment = {**os.environ, "PYTHONPATH": str(CHECKOUT)}
-    subprocess.run([*launcher, "-m", "workflow_scripts.train", *arguments], env=environment, check=True)
+    subprocess.run(
+        [*launcher, "-m", "workflow_scripts.job", "--gpu", "train:train", *arguments], env=environment, check=True
+    )
     return RunFolder(folder)

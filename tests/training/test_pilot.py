@@ -1,12 +1,11 @@
 import pytest
 
-from mosformer.plan.jobs import PilotJob
 from mosformer.report.pilot import PILOT_RECORD, summarise
+from mosformer.stages.pilot import PilotJob, time_training
 from mosformer.training import pilot
 from mosformer.training.task import Task
 from mosformer.training.trainer import Trainer
 from tests.training.support import training_job
-from workflow_scripts.time_training import time_training
 
 A_STEP, A_FRAME = 90, 2  # seconds, on a clock that only the work moves
 

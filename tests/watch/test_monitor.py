@@ -55,13 +55,13 @@ def test_a_training_that_was_stopped_is_not_taken_for_killed(monitor, capsys, ve
 
 
 def test_a_job_that_fails_among_its_imports_is_given_that_cause(monitor, capsys):
-    Path("torch.py").write_text("raise ImportError('libcudnn.so.9 is missing')")
+    Path("filelock.py").write_text("raise ImportError('a library is missing')")
     start(monitor, 1)
     with Path("run.log").open("w") as printed:
         environment = {**os.environ, "PYTHONPATH": str(CHECKOUT)}
-        subprocess.run([sys.executable, "-m", "workflow_scripts.train"], stderr=printed, env=environment)
+        subprocess.run([sys.executable, "-m", "workflow_scripts.job"], stderr=printed, env=environment)
     monitor.failed([1], "SLURM says FAILED")
-    assert capsys.readouterr().err.endswith("not start: ImportError: libcudnn.so.9 is missing\n  Log: run.log\n")
+    assert capsys.readouterr().err.endswith("not start: ImportError: a library is missing\n  Log: run.log\n")
 
 
 def test_a_job_that_was_killed_is_not_given_the_cause_of_its_last_try(monitor, capsys):

@@ -11,7 +11,7 @@ from mosformer.datasets.splits import read_split_pickle
 from mosformer.datasets.synthetic.layouts import generate_dataset
 from mosformer.errors import Findings
 from mosformer.formats.stores import store_path, write_store
-from mosformer.plan.check_runs import check_runs
+from mosformer.plan.check import check_runs
 from tests.easy_dataset import write_easy_dataset
 from tests.jobs import plan_here
 from tests.support import noise

@@ -82,7 +82,7 @@ def test_no_import_asks_cuda_for_its_cards_before_a_job_has_chosen_one():
     # Without these two functions, any use of CUDA fails.
     program = (
         "import torch; torch._C._cuda_getDeviceCount = torch._C._cuda_init = None\n"
-        "from workflow_scripts import cost, counterfactuals, encode, predict, time_training, train"
+        "import workflow_scripts.gpu; from mosformer.stages import counterfactuals, encode, pilot, predict, reports"
     )
     subprocess.run([sys.executable, "-c", program], cwd=CHECKOUT, check=True)
 

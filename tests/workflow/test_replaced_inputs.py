@@ -20,8 +20,11 @@ import mosformer
 from mosformer.config.files import read_usual_file
 from mosformer.datasets.video.program import find_ffmpeg
 from mosformer.errors import InputError
-from mosformer.plan.pending import Pending
 from mosformer.plan.start import handed_down_plan, plan_workflow
+from mosformer.stages.extract import ExtractStage
+from mosformer.stages.labels import AlignStage, LabelsStage
+from mosformer.stages.predict import PredictStage
+from mosformer.stages.train import TrainStage
 from mosformer.training.trainer import Trainer
 from tests.golden.support import probabilities, released, run_folder
 from tests.jobs import plan_here, run_pending_jobs
@@ -120,13 +123,13 @@ def test_undoing_a_change_to_the_labels_brings_the_old_run_back(upgraded):
 
 def test_a_label_file_that_was_only_saved_again_changes_nothing(upgraded):
     replace_file("operations/a.csv", Path("operations/a.csv").read_bytes().replace(b"\n", b"\r\n"))
-    pending = Pending(plan_here())
-    assert [pending.plan.stale_runs, pending.unread, pending.unaligned] == [{}] * 3
+    plan = plan_here()
+    assert [plan.stale_runs, LabelsStage(plan).pending, AlignStage(plan).pending] == [{}] * 3
 
 
 def test_changed_labels_are_noticed_after_the_frames_were_deleted(upgraded):
     shutil.rmtree("results/sample/frames")
-    assert not Pending(plan_here()).unaligned
+    assert not AlignStage(plan_here()).pending
     relabel("operations/a.csv")
     assert [run.folder.edition for run in plan_here(stale="retrain").runs.values()] == [2]
 
@@ -212,28 +215,25 @@ def test_each_replacement_plans_a_new_edition_at_once(either, change, deleted):
 def test_packing_the_source_changes_nothing_and_a_change_inside_the_archive_is_noticed(upgraded):
     def pack():
         shutil.make_archive("packed", "zip", "operations")
-        return Pending(plan_here(datasets={"toy": {"source": "packed.zip"}}))
+        return plan_here(datasets={"toy": {"source": "packed.zip"}})
 
-    pending = pack()
-    assert [pending.stores, pending.unread, pending.unaligned] == [{}] * 3
-    pending.plan.ledger.write()
+    plan = pack()
+    assert [ExtractStage(plan).pending, LabelsStage(plan).pending, AlignStage(plan).pending] == [{}] * 3
+    plan.ledger.write()
     replace_video("a")
     mirror_images("operations/b")
-    assert [store.video for store in pack().stores.values()] == ["a", "b"]
+    assert [store.video for store in ExtractStage(pack()).pending.values()] == ["a", "b"]
 
 
 def test_a_clusters_job_goes_by_the_editions_that_were_handed_down(upgraded, monkeypatch):
     monkeypatch.setattr(os, "environ", dict(os.environ))
     original = Path("operations/a.csv").read_bytes()
     relabel("operations/a.csv")
-    planned = Pending(plan_workflow({"stale": "retrain"}))
+    planned = TrainStage(plan_workflow({"stale": "retrain"})).pending
     replace_file("operations/a.csv", original)
     Path("config.yaml").unlink()
-    assert (
-        list(Pending(handed_down_plan()).trainings)
-        == list(planned.trainings)
-        == [f"{run_folder('M').parent.relative_to('results/sample/runs')}/2"]
-    )
+    assert list(TrainStage(handed_down_plan()).pending) == list(planned)
+    assert f"{run_folder('M').parent.relative_to('results/sample/runs')}/2" in planned
 
 
 def test_images_that_were_only_saved_again_train_nothing(upgraded, monkeypatch):
@@ -250,16 +250,17 @@ def test_released_predictions_do_not_pass_for_those_of_a_new_model(project):
     folder = run_folder("M")
     shutil.move(folder / "model.safetensors", "aside")
     shutil.rmtree(folder / "resume")
-    Pending(plan := plan_here())
+    plan = plan_here()
+    assert len(PredictStage(plan).pending) == 2
     plan.ledger.write()
     shutil.move("aside", folder / "model.safetensors")  # as if the workflow had stopped right after training
-    assert len(Pending(plan_here()).predictions) == 2
+    assert len(PredictStage(plan_here()).pending) == 2
 
 
 def test_predictions_are_made_again_where_the_labels_cannot_be_known_to_be_the_same(upgraded):
     for folder in ("labels", "frames"):
         shutil.rmtree(f"results/sample/{folder}")
-    assert len(Pending(plan_here()).predictions) == 2
+    assert len(PredictStage(plan_here()).pending) == 2
 
 
 def test_a_run_that_went_on_under_a_change_stays_stale_once_that_is_undone(project):
@@ -293,16 +294,16 @@ def test_other_footage_of_the_same_size_is_noticed_when_it_comes_unpacked(projec
     use("M")
     shutil.rmtree("results")
     run_pending_jobs(datasets={"toy": {"source": shutil.make_archive("packed", "zip", "operations")}})
-    assert not Pending(plan_here()).stores
+    assert not ExtractStage(plan_here()).pending
     replace_video("a")
     mirror_images("operations/b")
-    assert [store.video for store in Pending(plan_here()).stores.values()] == ["a", "b"]
+    assert [store.video for store in ExtractStage(plan_here()).pending.values()] == ["a", "b"]
 
 
 def test_a_second_copy_of_a_video_does_not_hide_that_it_was_replaced(upgraded):
     Path("operations/old").mkdir()
     shutil.copy("operations/a.mp4", "operations/old")
-    assert not Pending(plan_here()).stores
+    assert not ExtractStage(plan_here()).pending
     replace_video("a")
     with pytest.raises(InputError, match=r"a\.mp4: could be any of operations/a\.mp4, operations/old/a\.mp4"):
-        Pending(plan_here())
+        list(ExtractStage(plan_here()).pending)

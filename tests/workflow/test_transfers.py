@@ -15,11 +15,10 @@ from mosformer.config.reports import BootstrapSettings
 from mosformer.config.settings import load_settings
 from mosformer.evaluation.long_form import find_stale, write_metrics
 from mosformer.formats.predictions import read_predictions
-from mosformer.plan.jobs import PredictJob
-from mosformer.plan.pending import Pending
 from mosformer.plan.plan import Decisions, Plan
-from mosformer.plan.reports import plan_cases
 from mosformer.report.tables import Tables
+from mosformer.stages.counterfactuals import plan_cases
+from mosformer.stages.predict import PredictStage
 from tests import easy_dataset as easy
 from tests.jobs import plan_here, run_pending_jobs
 from tests.workflow.support import BRIEF, configure, jobs
@@ -69,7 +68,7 @@ def travelled(plan):
 
 
 def pending_elsewhere(plan):
-    return [each for each in Pending(plan).predictions.values() if each.tested.is_elsewhere and not each.true_history]
+    return [each for each in PredictStage(plan).pending.values() if each.tested.is_elsewhere and not each.true_history]
 
 
 def tables_of(plan):
@@ -132,7 +131,7 @@ def test_the_tested_dataset_decides_the_predictions_and_the_other_the_run(two_da
     assert accepted.stale_runs == find_stale(accepted.comparison()) == {run.folder: ["the train labels"]}
     main = plan_here(stale="retrain")
     worker = Plan(main.settings, Decisions(**json.loads(main.decisions.to_json())))
-    (job,), (told,) = ([PredictJob.of(each, plan) for each in pending_elsewhere(plan)] for plan in (main, worker))
+    (job,), (told,) = ([PredictStage(plan).job(each) for each in pending_elsewhere(plan)] for plan in (main, worker))
     assert job == told
     assert job.model == run.edition(2).model
 

@@ -11,16 +11,16 @@ import yaml
 
 import mosformer
 from mosformer.config.settings import load_settings
-from mosformer.plan.jobs import PilotJob, TrainJob
 from mosformer.plan.plan import Plan
 from mosformer.report.wording import marked_title, row_notes
+from mosformer.stages.pilot import PilotStage, time_training
+from mosformer.stages.predict import PredictStage
+from mosformer.stages.train import TrainStage, open_data
 from tests import easy_dataset as easy
 from tests.jobs import plan_here, run_pending_jobs
 from tests.methods.support import SMALL
 from tests.support import EVIDENCE, same_weights
 from tests.training.support import run_on_two_ranks
-from workflow_scripts.time_training import time_training
-from workflow_scripts.train import open_data
 
 
 def plan_of(**settings):
@@ -81,7 +81,7 @@ def test_settings_for_a_row_that_was_added_are_laid_over_ours():
 
 def test_the_encoders_pilot_counts_the_inference_that_the_rows_on_top_make():
     plan = plan_of(use_datasets="cholec80", use_variants=["HMM", "E"])
-    assert PilotJob.of(run_named(plan, "tuned_encoder"), plan).passes_for_others == {"train": 2}
+    assert PilotStage(plan).job(run_named(plan, "tuned_encoder")).passes_for_others == {"train": 2}
 
 
 def test_an_offline_row_comes_last_and_is_marked_under_any_name():
@@ -126,7 +126,7 @@ def run_named(plan, name):
 
 
 def videos_of(run, plan):
-    return [video.name for video in open_data(TrainJob.of(run, plan))[0].videos]
+    return [video.name for video in open_data(TrainStage(plan).job(run))[0].videos]
 
 
 @pytest.mark.usefixtures("on_top")
@@ -134,7 +134,7 @@ def test_each_videos_evidence_is_from_a_copy_that_has_not_seen_it():
     plan = run_pending_jobs(use_variants="evidence")
     run = run_named(plan, "evidence")
     assert [videos_of(copy, plan) for copy in run.cross_fitted] == [["b", "d"], ["a", "c"]]
-    data, _ = open_data(TrainJob.of(run, plan))
+    data, _ = open_data(TrainStage(plan).job(run))
     assert [video.name for video in data.videos] == ["a", "c", "b", "d"]
     for index, (video, labels) in enumerate(zip(data.videos, data.labels, strict=True)):
         recognizer = mosformer.Recognizer(run.cross_fitted[index // 2].folder.model)
@@ -202,10 +202,10 @@ def test_an_offline_model_says_so_in_every_output_and_is_refused_live(tmp_path, 
 
 @pytest.mark.usefixtures("on_top")
 def test_its_pilot_waits_for_no_training(tmp_path, monkeypatch):
-    for job in ("train.train", "predict.predict"):
-        monkeypatch.setattr(f"workflow_scripts.{job}", lambda *_: None)
+    for stage in (TrainStage, PredictStage):
+        monkeypatch.setattr(stage, "work", lambda *_: None)
     plan = run_pending_jobs()
-    time_training(PilotJob.of(run_named(plan, "evidence"), plan), tmp_path / "pilot.json")
+    time_training(PilotStage(plan).job(run_named(plan, "evidence")), tmp_path / "pilot.json")
     assert json.loads((tmp_path / "pilot.json").read_text())["hours"] > 0
     assert not any(run.folder.holds_work() for run in plan.runs.values())
 
@@ -216,7 +216,7 @@ def test_two_ranks_train_the_same_filter_as_one(tmp_path, monkeypatch):
     plan = run_pending_jobs()
     (run,) = plan.runs.values()
     shared, alone = (
-        mosformer.load(each.model) for each in (run_on_two_ranks(TrainJob.of(run, plan), tmp_path / "1"), run.folder)
+        mosformer.load(each.model) for each in (run_on_two_ranks(TrainStage(plan).job(run), tmp_path / "1"), run.folder)
     )
     for name, tensor in alone.state_dict().items():
         assert shared.state_dict()[name].numpy() == pytest.approx(tensor.numpy(), abs=1e-3)

@@ -14,8 +14,8 @@ from mosformer.inference.videos import LabelledVideos, Video
 from mosformer.layers.inputs import PixelInput
 from mosformer.methods.models import save
 from mosformer.methods.stages import basis_of, last_stage
-from mosformer.plan.jobs import EncodeJob
 from mosformer.plan.plan import Plan
+from mosformer.stages.encode import EncodeJob, encode
 from tests.support import (
     CHECKOUT,
     new_model,
@@ -26,7 +26,6 @@ from tests.support import (
     store_video,
 )
 from tests.training.support import run_job, train, training_job
-from workflow_scripts.encode import encode
 
 OWN = "tests.use.own_backbone:build"
 

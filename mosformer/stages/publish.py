@@ -1,9 +1,16 @@
+"""The stage that copies a preset's tables and figures to the top of `results/` and `reports/`."""
+
 import shutil
 from pathlib import Path
 
+from mosformer.config.section import Section
 from mosformer.formats.files import atomic
-from mosformer.plan.jobs import FilesJob
-from workflow_scripts.job import run
+
+
+class FilesJob(Section):
+    """The job of copying these files to its outputs."""
+
+    files: list[Path]
 
 
 def publish(job: FilesJob, *copies: Path) -> None:
@@ -11,7 +18,3 @@ def publish(job: FilesJob, *copies: Path) -> None:
         with atomic(copy) as partial:
             shutil.copyfile(original, partial)
         print(f"{copy} is a copy of {original}")
-
-
-if __name__ == "__main__":
-    run(publish)

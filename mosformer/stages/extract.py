@@ -1,0 +1,97 @@
+"""The stages that fill a dataset's stores: with one frame a second, or with the features in its files."""
+
+import logging
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from mosformer.config.dataset import Dataset, FrameSettings
+from mosformer.config.section import Section
+from mosformer.datasets.features.reading import read_features
+from mosformer.datasets.source_files import SourceFile
+from mosformer.datasets.sources import Location, origin_to_record
+from mosformer.formats.origins import source_record, write_origin
+from mosformer.formats.stores import store_path, write_store
+from mosformer.plan.data import PlannedData
+from mosformer.stages import Files, WorkflowStage
+
+log = logging.getLogger(__name__)
+
+
+class ExtractJob(Section):
+    location: Location
+    dataset: Dataset
+    videos: list[str]
+    frames: FrameSettings
+    threads: int
+
+    @classmethod
+    def of(cls, data: PlannedData, videos: list[str], threads: int = 1) -> Self:
+        return cls(location=data.location, dataset=data.dataset, videos=videos, frames=data.frames, threads=threads)
+
+
+def extract(job: ExtractJob, output: Path) -> None:
+    """Write the videos' stores into the folder of `output`, which is the one store or the mark that all are done."""
+    source = job.location.open()
+    for video in job.videos:
+        _write(source.find_input(video, job.dataset), store_path(output.parent, video), job)
+
+
+def _write(file: SourceFile, store: Path, job: ExtractJob) -> None:
+    from mosformer.datasets.video.extraction import extract_frames
+    from mosformer.datasets.video.parts import describe_order
+
+    if len(file.parts) > 1 or file.copies:
+        log.warning("%s", describe_order(file))  # so that it reaches the terminal
+    origin = origin_to_record(file, job.dataset)  # first, so that a change in between is noticed later
+    if feature_format := job.dataset.feature_format:
+        features, layout = read_features(file, feature_format, job.dataset)
+        write_store(store, features, job.frames)
+        origin |= {"file": layout.file, "columns": layout.columns}
+    else:
+        extract_frames(file, store, job.frames, job.threads)
+        origin["colours"] = job.frames.colour_settings
+    write_origin(source_record(store), origin)
+
+
+class StoreOf(NamedTuple):
+    data: PlannedData
+    video: str
+
+
+class ExtractStage(WorkflowStage[StoreOf]):
+    work, outputs = extract, ["{results}/{id}.frames"]
+
+    def planned(self) -> dict[str, StoreOf]:
+        return {
+            f"{data.folder.relative_to(self.plan.results)}/{video}": StoreOf(data, video)
+            for data in self.plan.data.values()
+            if not data.dataset.features_file
+            for video in data.videos
+        }
+
+    def is_done(self, store: StoreOf, output: Path) -> bool:
+        return store.video not in store.data.pending
+
+    def inputs(self, store: StoreOf) -> Files:
+        return store.data.archives(store.data.input_names([store.video]), "videos")
+
+    def job(self, store: StoreOf, threads: int = 1) -> ExtractJob:
+        return ExtractJob.of(store.data, [store.video], threads)
+
+
+class FeatureFilesStage(WorkflowStage[PlannedData]):
+    """One job reads all pending files of a dataset, since each takes less time than starting a job does."""
+
+    work, outputs = extract, ["{results}/features/{id}/read.done"]
+
+    def planned(self) -> dict[str, PlannedData]:
+        return {id: data for id, data in self.plan.data.items() if data.dataset.features_file}
+
+    def is_done(self, data: PlannedData, output: Path) -> bool:
+        return not data.pending
+
+    def inputs(self, data: PlannedData) -> Files:
+        return data.archives(data.input_names(data.pending), "videos")
+
+    def job(self, data: PlannedData) -> ExtractJob:
+        return ExtractJob.of(data, data.pending)

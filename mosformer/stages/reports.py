@@ -1,0 +1,149 @@
+"""The stages from predictions to scores, tables, figures and the page. They are cheap, so Snakemake judges them."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from mosformer.config.reports import TABLE_NAMES, BootstrapSettings, FigureSettings, GainsSettings, LatexSettings
+from mosformer.config.section import Section, fingerprint
+from mosformer.config.splits import SPLITS
+from mosformer.evaluation.long_form import read_stale, require_current, write_metrics
+from mosformer.evaluation.results import Results
+from mosformer.formats.files import sha256_of, write_text
+from mosformer.formats.label_tables import hashes_path, split_path
+from mosformer.report.latex import compile_tables
+from mosformer.report.table_files import write_table_file
+from mosformer.report.tables import COSTS, Tables
+from mosformer.runs.comparison import Comparison, Panel
+from mosformer.runs.folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+def scored_files(panels: Sequence[Panel]) -> list[Path]:
+    """List what the scores of these panels are made from: predictions, models and labels."""
+    runs = [(row, run) for panel in panels for row in panel.rows for run in row.runs]
+    models = [stage.model for row, run in runs if row.origin != "predictions" for stage in run.stages]
+    folders = [Path(folder) for panel in panels for folder in panel.labels.values()]
+    labels = [hashes_path(folder) for folder in folders]
+    labels += [split_path(folder, split) for folder in folders for split in SPLITS]
+    labels += [Path(table) for _, run in runs for table in run.steps]
+    labels += [hashes_path(Path(run.elsewhere.labels)) for _, run in runs if run.elsewhere]
+    return list(dict.fromkeys([*(row.predictions(run) for row, run in runs), *models, *labels]))
+
+
+def report_code_digest() -> str:
+    """Scores, tables and figures take seconds, so any change to their code simply makes them again."""
+    paths = sorted(path for part in ("evaluation", "report") for path in (_PACKAGE / part).rglob("*.*"))
+    return fingerprint([sha256_of(path) for path in paths if path.suffix != ".pyc"])
+
+
+class MetricsJob(Section):
+    comparison: Comparison
+    accept_stale: bool
+    known_stale: list[str]
+    code: str  # so that scores, and all that follows from them, are made again when their code changes
+
+
+def metrics(job: MetricsJob, table: Path, per_video: Path) -> None:
+    stale = require_current(job.comparison, job.accept_stale)
+    write_metrics(job.comparison, table, per_video, {*job.known_stale, *stale})
+
+
+class CostJob(Section):
+    runs: list[str]  # their folders
+    compile: bool
+
+
+def costed_runs(comparison: Comparison) -> list[str]:
+    """List the folders of the models whose cost is measured. A row's runs cost the same, so its first is enough."""
+    rows = [row for panel in comparison.panels for row in panel.rows if row.origin != "predictions"]
+    return sorted({row.runs[0].folder for row in rows})
+
+
+def measure_costs(job: CostJob, costs: Path) -> None:
+    from mosformer.bench.cost import measure_cost
+    from mosformer.layers.device import choose_device, device_name
+    from mosformer.methods.models import load_run
+
+    device, models = choose_device(), {}
+    for folder in job.runs:
+        models[folder] = measure_cost(load_run(RunFolder(Path(folder)).model).to(device), job.compile)._asdict()
+    COSTS.write_json(costs, device=device_name(device), models=models)
+
+
+class ReportJob(Section):
+    """The job of a table, a figure or the web page."""
+
+    comparison: Comparison
+    metrics: Path
+    bootstrap: BootstrapSettings = BootstrapSettings()
+    figure: FigureSettings = FigureSettings()
+    gains: GainsSettings = GainsSettings()
+    latex: LatexSettings = LatexSettings()
+    tables: list[str] = []
+    cases: list[Path] = []
+    costs: Path | None = None
+    curves: Path | None = None
+    agreement: Path | None = None
+
+
+def table_names(comparison: Comparison) -> list[str]:
+    applies = {
+        "gains": not all(panel.ablated for panel in comparison.panels),
+        "reproduction": any(panel.official for panel in comparison.panels),
+    }
+    return [name for name in TABLE_NAMES if applies.get(name, True)]
+
+
+def tables_of(job: ReportJob) -> Tables:
+    return Tables(job.comparison, job.metrics, job.bootstrap, job.cases, job.costs, job.gains.reference)
+
+
+def table(job: ReportJob, *files: Path) -> None:
+    (name,) = job.tables
+    built = getattr(tables_of(job), name)()
+    for file in files:
+        write_table_file(file, built, job.latex)
+
+
+def figure2(job: ReportJob, *files: Path) -> None:
+    from mosformer.report.ribbons import draw_ribbons, figure2_group
+
+    stale, rows = read_stale(job.metrics), job.latex.rows_of("figure2")
+    groups = [figure2_group(Results(panel), job.figure, stale, rows) for panel in job.comparison.panels]
+    if (pages := draw_ribbons(groups, *files, layout=job.latex.layout)) > 1:
+        log.warning(
+            "figure2.pdf has %d pages. Include each with `page=N`, or choose fewer rows with `latex.rows.figure2`",
+            pages,
+        )
+
+
+def curves(job: ReportJob, *files: Path) -> None:
+    from mosformer.report.plots import draw_curves
+
+    draw_curves(job.comparison, read_stale(job.metrics), *files, layout=job.latex.layout)
+
+
+def agreement(job: ReportJob, *files: Path) -> None:
+    from mosformer.report.plots import draw_agreement
+
+    draw_agreement(job.comparison, read_stale(job.metrics), *files, layout=job.latex.layout)
+
+
+def build_page(job: ReportJob, page: Path) -> None:
+    from mosformer.report.page import render_page
+
+    assert job.curves
+    write_text(page, render_page(tables_of(job), job.tables, job.curves, job.agreement))
+
+
+class DocumentJob(Section):
+    tables: list[Path]
+    latex: LatexSettings
+
+
+def compile_document(job: DocumentJob, document: Path) -> None:
+    compile_tables(job.tables, document, job.latex)
