@@ -12,7 +12,6 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from mosformer.config.description import ModelDescription
 from mosformer.inference.model import Model
-from mosformer.inference.videos import Second
 from mosformer.live import Recognizer
 from mosformer.methods.stages import is_offline
 
@@ -28,13 +27,13 @@ class Cost(NamedTuple):
 def measure_cost(model: Model, compile: bool = True) -> Cost:
     """On the device that it is on. None of this depends on what the input shows, so that is noise."""
     model.requires_grad_(False)  # the counter stumbles over a layer that is given a view of a trainable weight
-    second = noise(model.description, seconds=1)[0]
+    seconds = noise(model.description, seconds=2)  # which differ, as a picture that stands still is encoded once
     parameters = sum(parameter.numel() for parameter in model.parameters())
-    operations = _operations_a_second(model, second)  # first, since the counter does not see into compiled code
+    operations = _operations_a_second(model, seconds)  # first, since the counter does not see into compiled code
     if is_offline(model.description):
         return Cost(parameters, operations, None)
     recognizer = Recognizer(model, compile=compile)
-    return Cost(parameters, operations, _median_seconds(lambda: recognizer.step(second)))
+    return Cost(parameters, operations, _median_seconds(lambda: recognizer.step(seconds[0])))
 
 
 def noise(description: ModelDescription, seconds: int) -> np.ndarray:
@@ -45,11 +44,11 @@ def noise(description: ModelDescription, seconds: int) -> np.ndarray:
     return rng.integers(256, size=(seconds, first.frames.size, first.frames.size, 3), dtype=np.uint8)
 
 
-def _operations_a_second(model: Model, second: Second) -> int:
+def _operations_a_second(model: Model, seconds: np.ndarray) -> int:
     """What a video of two seconds takes more than one of a single second, so that starting a stream is left out."""
 
-    def operations(seconds: int) -> int:
-        return count_operations(lambda: list(model.stream().follow(model.observed([second] * seconds, 1), 1)))
+    def operations(count: int) -> int:
+        return count_operations(lambda: list(model.stream().follow(model.observed(seconds[:count], 1), 1)))
 
     return operations(2) - operations(1)
 

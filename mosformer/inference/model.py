@@ -61,6 +61,7 @@ class Model(Encoder):
         if is_model_file(path):
             refuse_part(path, part)
             weights = {name: tensor for name, tensor in read_model_file(path)[0].items() if not _FROZEN.match(name)}
+            weights = {name: own[name] for name in self.added_tensors if name in own} | weights
             require_fit(own, weights, path)
         else:
             found = find_network(path, own, part, spare=_FROZEN)

@@ -95,6 +95,8 @@ def save_final(model: Model, offline: Model | None, card: ModelCard, path: Path)
 def _without_paths(description: dict[str, Any]) -> dict[str, Any]:
     if (encoder := description["settings"]["encoder"]) and not str(encoder["weights"]).startswith(HUB_PREFIX):
         encoder["weights"] = None
+    if encoder and encoder["tuning"]:
+        encoder["tuning"]["initial_weights"] = None
     if description["earlier"]:
         _without_paths(description["earlier"])
     return description

@@ -71,7 +71,8 @@ def held_out_evidence(settings: Settings, fold: PlannedFold, recipe: Recipe) -> 
     assert recipe.base
     training, validation, fewest = fold.count("train"), fold.count("val"), recipe.last.training.fewest_videos
     count = settings.cross_fit_parts(fold.data.name)
-    if not count and (validation is None or validation >= fewest):
+    can_cross_fit = count and (training is None or training >= fewest)
+    if not can_cross_fit and (validation is None or validation >= fewest):
         return HeldOutEvidence(from_validation=True)
     if not count and recipe.base.last.method == TUNED_ENCODER:
         count = _PARTS_OF_TUNING

@@ -28,7 +28,12 @@ class PlannedFold:
     @cached_property
     def dataset(self) -> Dataset:
         own = {"splits": self.card_splits} if self.card_splits else {"trains_on_all": self.trains_on_all}
-        return self.data.dataset.of_fold(self.number).model_copy(update=own)
+        return self.data.dataset.of_fold(self.described_by).model_copy(update=own)
+
+    @property
+    def described_by(self) -> int:
+        """Name the dataset's fold that describes it. A card's are numbered beyond those that the dataset has."""
+        return self.data.dataset.chosen_folds[0] if self.card_splits else self.number
 
     @property
     def is_for_tables(self) -> bool:
@@ -140,7 +145,7 @@ class PlannedSteps:
     def of(cls, fold: PlannedFold, validation_split: Split) -> Self:
         track = StepTrack(
             name=fold.data.name,
-            dataset=fold.data.dataset.steps_of_fold(fold.number),
+            dataset=fold.data.dataset.steps_of_fold(fold.described_by),
             phase_count=len(fold.dataset.phases),
             validation_split=validation_split,
         )

@@ -45,7 +45,8 @@ class Status:
 
     def _row(self, run: PlannedRun) -> list[str]:
         progress = live_progress(run.folder) or saved_progress(run.folder, run.training.settings.epochs)
-        fold = "all" if run.fold.trains_on_all else str(run.fold.number) if run.fold.dataset.has_folds else ""
+        is_numbered = run.fold.data.dataset.has_folds or run.fold.card_splits
+        fold = "all" if run.fold.trains_on_all else str(run.fold.number) if is_numbered else ""
         return [run.id, str(run.training.seed), fold, self.states[run], *_progress_cells(progress, run)]
 
     def _summary(self) -> Iterator[str]:

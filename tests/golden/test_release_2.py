@@ -13,12 +13,14 @@ import pytest
 import mosformer
 from mosformer.config.settings import load_settings
 from mosformer.formats.model_card import read_card
+from mosformer.methods.models import build_model
 from mosformer.plan.plan import Plan
 from mosformer.stages.counterfactuals import plan_cases
 from mosformer.stages.labels import LabelsStage
 from mosformer.stages.predict import PredictStage
 from tests.golden.support import EXPECTED, probabilities
 from tests.jobs import UP_TO_MODELS, plan_here
+from tests.support import same_weights
 
 RESULTS = Path("results/laptop")
 INPUTS = {"video": "operations/d.mp4", "features": "operations/d.npy"}
@@ -94,6 +96,12 @@ def test_a_model_gives_its_stored_predictions(run):
     recognizer = mosformer.Recognizer(table.with_name("model.safetensors"))
     ours = np.stack([recognizer.step(second).probabilities for second in seconds_of(run.partition("/")[0])])
     assert ours == pytest.approx(probabilities(table, "d"), abs=1e-4)
+
+
+def test_a_model_of_e_still_serves_as_initial_weights():
+    stored = mosformer.load(file := min(RESULTS.glob(f"runs/features/E-{'?' * 10}/1/model.safetensors")))
+    (new := build_model(stored.description)).load_initial_weights(file)
+    assert same_weights(new, stored)
 
 
 @pytest.mark.parametrize("dataset", INPUTS)

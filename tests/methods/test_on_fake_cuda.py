@@ -6,19 +6,23 @@ import pytest
 import torch
 
 from benchmarks.fake_cuda import CUDA, fake_cuda, to_fake
+from mosformer.inference.videos import LabelledVideos
 from mosformer.layers.device import upload
 from mosformer.methods.catalogue import METHODS
 from mosformer.methods.tecno.network import TeCNOTask
 from mosformer.training.trainer import Trainer
 from tests import easy_dataset as easy
-from tests.methods.support import easy_videos, small_model, small_training
+from tests.methods.support import as_video, easy_videos, small_model, small_training
 from tests.support import new_task
 
 
-def waits_in_a_step(name):
+def waits_in_a_step(name, **settings):
     """With its batch. The step before it may wait, as it fills caches and the optimiser's state."""
-    model = small_model(name)
+    model = small_model(name, **settings)
     data = easy_videos(model)
+    if model.encoder:
+        tokens = [model.encoder.encode_with_copies(torch.from_numpy(easy.pictures(video))) for video in "abc"]
+        data = LabelledVideos([as_video(each) for each in tokens], data.labels)
 
     def backward(loss):  # the real one needs a driver
         assert (loss.device, loss.requires_grad) == (CUDA, True)
@@ -35,6 +39,10 @@ def waits_in_a_step(name):
 @pytest.mark.parametrize("name", METHODS)
 def test_a_training_step_never_waits(name):
     assert waits_in_a_step(name) == []
+
+
+def test_nor_does_tuning_a_top_on_stored_tokens():
+    assert waits_in_a_step("tuned_encoder", encoder={"tuned_blocks": 2}, size=32) == []
 
 
 def test_nor_does_any_of_mosformers_augmentations():

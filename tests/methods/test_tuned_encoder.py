@@ -6,15 +6,18 @@ import timm
 import torch
 from safetensors.torch import save_file
 
+from mosformer.bench.cost import count_operations, measure_cost
 from mosformer.config.dataset import FrameSettings
 from mosformer.config.method import TuningSettings
+from mosformer.config.settings import load_settings
 from mosformer.errors import InputError
 from mosformer.formats.stores import open_frames, write_store
 from mosformer.inference.videos import LabelledVideos
 from mosformer.layers.cut import cut
 from mosformer.layers.encoder import once_for_repeats
-from mosformer.methods.stages import StartingWeights, Training, parse_description
+from mosformer.methods.stages import StartingWeights, Training, last_stage, parse_description
 from mosformer.methods.start import new_model
+from mosformer.plan.plan import Plan
 from tests import easy_dataset as easy
 from tests.methods.support import as_video, close
 from tests.support import new_task
@@ -94,6 +97,26 @@ def test_lower_blocks_learn_more_slowly(pretrained):
     rates = {parameter: group["lr"] for group in groups for parameter in group["params"]}
     assert rates.keys() == set(model.trained_parameters().values())
     assert [rates[layer.attn.qkv.weight] for layer in model.tuned.layers] == [0.5, 1]
+
+
+def test_its_cost_counts_the_tuned_blocks_too(pretrained):
+    model = pretrained[0].eval()
+    of_a_frame = count_operations(lambda: model.classifier(model(torch.zeros(1, 3, 32, 32))))
+    assert measure_cost(model).operations == of_a_frame
+
+
+def test_as_a_row_of_its_own_it_is_tuned_as_the_encoder_says():
+    variants = {"alone": {"method": "tuned_encoder", "training": {"epochs": 3}}}
+    model = {"encoder": {"tuning": {"learning_rate": 0.5, "epochs": 2}}}
+    stage = last_stage(load_settings({"preset": "laptop", "model": model, "variants": variants}), "alone")
+    assert (stage.training.learning_rate, stage.training.epochs) == (0.5, 3)
+
+
+def test_the_rows_of_a_fold_and_seed_share_one_tuning():
+    variants = {name: {"model": {"encoder": {"tuned_blocks": 4}}} for name in ("TeCNO", "Trans-SVNet")}
+    chosen = {"use_variants": ["E", *variants], "variants": variants, "seeds": [0]}
+    runs = Plan(load_settings({"preset": "sample-laptop", **chosen})).runs.values()
+    assert sum(run.training.model.method == "tuned_encoder" for run in runs) == 5
 
 
 def test_tokens_that_were_read_do_not_stay_mapped(tmp_path):

@@ -11,6 +11,7 @@ import mosformer
 from mosformer.config.settings import load_settings
 from mosformer.datasets.source_files import SourceFile, recording_id
 from mosformer.formats.model_card import ModelCard, read_card
+from mosformer.methods.models import build_model, save_final
 from mosformer.plan.plan import Plan
 from mosformer.plan.start import plan_workflow, require_final_models
 from mosformer.report.wording import judge_durations
@@ -92,6 +93,30 @@ def test_with_few_operations_the_card_tests_each_in_turn(videos, tested):
     assert [len(fold.dataset.splits.test) for fold in folds] == tested
     assert len({video for fold in folds for video in fold.dataset.splits.test}) == sum(tested)
     assert plan.comparison() == Plan(settings).comparison()
+
+
+@pytest.mark.parametrize("fold", [0, 4])
+def test_so_it_does_if_only_one_of_several_folds_is_run(fold):
+    dataset = {"folds": fold, "steps": {"names": ["in", "out"], "labels": {"file": "{video}-steps.txt"}}}
+    chosen = {"use_variants": "MTMS-TCN", "datasets": {"cholec80": dataset}}
+    plan = Plan(load_settings({"preset": "sample-laptop", **chosen}), with_final=True)
+    folds = [plan.folds[Path(folder).name] for folder in plan.finals["cholec80"].held_out.labels.values()]
+    assert sorted(fold.dataset.splits.test for fold in folds) == [[f"video0{number}"] for number in range(1, 6)]
+    assert {steps.fold for steps in plan.steps.values()} >= set(folds)
+
+
+def test_the_file_names_no_path_of_the_weights_that_a_tuning_started_from(tmp_path):
+    tuning = {"initial_weights": "Novak/tuned.safetensors"}
+    encoder = {"name": "test_vit", "weights": "Novak/vit.safetensors", "tuned_blocks": 2, "tuning": tuning}
+    variants = {"TeCNO": {"model": {"encoder": encoder, "size": easy.SIDE}}}
+    settings = load_settings({"preset": "sample-laptop", "use_variants": "TeCNO", "variants": variants})
+    (run,) = Plan(settings, with_final=True).finals["cholec80"].runs
+    scores = {"title": "", "notes": [], "operations": 0, "runs": 1, "accuracy": 0, "jaccard": 0}
+    held_out = {**scores, "durations": {}, "starts": {}}
+    card = ModelCard(dataset="", operations=5, reviewed=0, phases={}, licences={}, held_out=held_out)
+    save_final(build_model(run.training.model), None, card, tmp_path / "final")
+    assert b"Novak" not in (tmp_path / "final").read_bytes()
+    assert mosformer.load(tmp_path / "final").description.earlier.method == "tuned_encoder"
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,12 @@ def test_a_training_is_left_then_done_then_stale(run, status, tmp_path):
     assert "stale, as the train labels changed since" in status()
 
 
+@pytest.mark.usefixtures("run")
+def test_the_folds_of_a_drawn_split_are_numbered(status):
+    drawn = "datasets={easy: {random_splits: {videos: [a, b, c, d], k_fold: 2}}}"
+    assert re.findall(r"TeCNO-\w+ 0 (\d) left", status("--config", drawn)) == ["0", "1"]
+
+
 def test_a_training_is_seen_while_it_runs_and_once_it_has_stopped(run, status, monkeypatch):
     def stop_after_first_epoch(trainer, validation, usual=Trainer.finish_epoch):
         if trainer.progress.losses:

@@ -1,7 +1,11 @@
 """The stage that tunes a pretrained image encoder on the training labels, one picture at a time."""
 
+from typing import Any
+
 from mosformer.config.dataset import Dataset
 from mosformer.config.method import NetworkSettings, TuningSettings, Variant
+from mosformer.config.section import merge
+from mosformer.config.settings import Settings
 from mosformer.methods.protocol import Method, Stage, deferred
 
 TUNED_ENCODER = "tuned_encoder"
@@ -15,6 +19,13 @@ class TunedEncoderMethod(Method):
     tuned_blocks = USUAL_BLOCKS
     network = deferred(f"{__name__}.network:TunedEncoder")
     task = deferred(f"{__name__}.task:TuningTask")
+
+    def settings_for(self, variant: Variant, common: Settings) -> dict[str, Any]:
+        """As a row of its own, it has its `training` laid over the encoder's `tuning`."""
+        values = super().settings_for(variant, common)
+        encoder = values["model"].get("encoder")
+        tuning = encoder.get("tuning") if isinstance(encoder, dict) else None
+        return {**values, "training": merge(tuning, variant.training)} if isinstance(tuning, dict) else values
 
     def check(self, stage: Stage, variant: Variant) -> None:
         super().check(stage, variant)

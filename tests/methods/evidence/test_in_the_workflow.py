@@ -51,6 +51,15 @@ def test_another_variant_is_only_copied_if_that_is_asked_for():
     assert run_named(plain, "baseline").id in plan.runs
 
 
+@pytest.mark.parametrize("cross_fit", [None, 3])
+def test_enough_validation_videos_serve_where_the_training_videos_are_too_few_to_cross_fit(cross_fit):
+    """Without copies, a run has one folder whatever `cross_fit` says, so it must also learn from the same."""
+    splits = {"train": "video01..video06", "val": "video07..video14", "test": "video15"}
+    settings = {"use_datasets": "cholec80", "use_variants": "E", "datasets": {"cholec80": {"splits": splits}}}
+    run = run_named(plan_of(**settings, cross_fit=cross_fit), "E")
+    assert list(run.teachers) == [run.earlier]
+
+
 def test_with_few_videos_each_fold_and_seed_tunes_once_on_tokens_that_all_share():
     plan = plan_of(preset="sample-laptop", use_variants=EVIDENCE)
     assert names(plan) == dict.fromkeys(["tuned_encoder", *EVIDENCE], 5 * 3)
