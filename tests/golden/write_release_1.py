@@ -19,17 +19,17 @@ import numpy as np
 import timm
 import torch
 import yaml
+from safetensors.torch import save_file
+
+import mosformer
+from mosformer.cli import main
 from mosformer.config.runs import TrainingFiles
+from mosformer.config.settings import load_settings
 from mosformer.data.batches import TrainingBatches
 from mosformer.data.clips import open_labelled_videos
 from mosformer.data.download import DOWNLOAD_RECORD
 from mosformer.engine import training_jobs
 from mosformer.engine.training import Trainer
-from safetensors.torch import save_file
-
-import mosformer
-from mosformer.cli import main
-from mosformer.config.settings import load_settings
 from mosformer.errors import Stopped
 from mosformer.plan.plan import Plan
 from mosformer.plan.reports import plan_cases

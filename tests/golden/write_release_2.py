@@ -16,14 +16,14 @@ import numpy as np
 import timm
 import torch
 import yaml
-from mosformer.datasets.digests import recording_id
-from mosformer.formats.corrections import CORRECTION
 from safetensors.torch import save_file
 
 import mosformer
 from mosformer.cli import main
 from mosformer.config.settings import load_settings
+from mosformer.datasets.digests import recording_id
 from mosformer.datasets.source_files import SourceFile
+from mosformer.formats.corrections import CORRECTION
 from mosformer.plan.plan import Plan
 from mosformer.plan.reports import plan_cases
 from tests.jobs import run_pending_jobs
