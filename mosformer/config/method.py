@@ -38,7 +38,7 @@ class TuningSettings(StageSettings):
     """How an encoder is tuned."""
 
     epochs: Count = 1
-    pictures_per_video: Count = 1600  # that an epoch draws
+    pictures_per_video: Count = 1600  # that are drawn, and that each epoch goes through
     batch_size: Count = 32
     keep_epoch: Literal["best_val", "last"] = "last"
     learning_rate: Positive = 2e-4
