@@ -165,7 +165,7 @@ def check_runs(
     sizes = _try_each_kind(plan, unfinished, layouts, findings)
     features = _feature_bytes(plan, sizes, seconds)
     if features:
-        findings.facts.append(f"what encoders and earlier stages store will take {features / 1e9:.1f} GB")
+        findings.facts.append(f"the stored features will take {features / 1e9:.1f} GB")
     return _COPIES_WHILE_TRAINING * sum(size.trained_weights for size in sizes.values()) + features
 
 
