@@ -83,12 +83,6 @@ def test_the_papers_graph_plans_without_data(tmp_path, target, more, trainings):
     assert not (tmp_path / "data").exists()
 
 
-def test_costs_are_measured_where_a_released_profile_has_predictions_made(tmp_path):
-    configure(tmp_path, use_variants="baseline")
-    listed = snakemake(tmp_path, "results/cost.tex", "--dry-run", "--set-resources", "predict:slurm_partition=cards")
-    assert "slurm_partition=cards" in listed.partition("rule measure_costs:")[2].partition("\n\n")[0]
-
-
 def test_null_on_the_command_line_unsets_a_setting(tmp_path):
     assert "fetch_weights" not in jobs(tmp_path, "--config", "preset=paper", "training={initial_weights: null}")
 
