@@ -25,7 +25,8 @@ _ENCODER = "test_vit"  # timm's smallest. It is never run: it only sets the widt
 def train(variant: str, data: LabelledVideos, phases: int, seed: int, encoder: str = _ENCODER) -> Model:
     """On features as wide as the encoder's. MoSFormer's rows take fewer epochs where the videos are many."""
     epochs = 2 if len(data.videos) >= 40 else 6
-    settings = load_settings({"preset": "laptop", "model": {"encoder": encoder}, "training": {"epochs": epochs}})
+    frozen = {"encoder": {"name": encoder, "weights": None, "tuned_blocks": 0}, "window": {"size": 224}}
+    settings = load_settings({"preset": "laptop", "model": frozen, "training": {"epochs": epochs}})
     stage, names = last_stage(settings, variant), list(map(str, range(phases)))
     torch.manual_seed(seed)
     model = build_model(ModelDescription(method=stage.method, settings=stage.model, phases=names))
