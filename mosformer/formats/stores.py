@@ -115,7 +115,7 @@ def open_frames(store: str | os.PathLike[str]) -> Store:
     return {"uint8": FrameStore, "float16": TokenStore, "float32": FeatureStore}[header.dtype.name](path, header)
 
 
-def write_store(path: Path, frames: Iterable[Pixels | Features], settings: FrameSettings, **details: Any) -> int:
+def write_store(path: Path, frames: Iterable[NDArray[Any]], settings: FrameSettings, **details: Any) -> int:
     """Write a store, and return the number of its seconds."""
     with atomic(path) as partial, partial.open("wb") as stream:
         stream.seek(_HEADER_BYTES)

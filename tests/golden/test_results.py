@@ -28,8 +28,10 @@ FOLDERS = json.loads(Path(__file__).with_name("folders.json").read_text())
 @pytest.mark.parametrize("preset", FOLDERS)
 def test_folder_names(preset, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    # The demo's synthetic datasets have gained rows. No other preset may.
+    # The demo's synthetic datasets have gained rows, and the laptop presets E. No other preset may.
     new_rows = {"use_variants": ["baseline", "S", "L", "M", "M*"]} if preset == "demo" else {}
+    if "laptop" in preset:
+        new_rows = {"variants": {"E": {"enabled": False}, "E-offline": {"enabled": False}}}
     plan = Plan(load_settings({"preset": preset, **new_rows}))
     assert FOLDERS[preset] == {
         "synthetic": sorted(data.synthetic_id for data in plan.data.values() if data.synthetic_id),

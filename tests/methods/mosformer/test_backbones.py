@@ -78,7 +78,7 @@ def test_dinov2_under_the_hubs_names_gives_its_own_features(tmp_path):
 
 
 def test_features_are_shared_by_variants_seeds_and_folds():
-    plan = Plan(load_settings({"preset": "sample-laptop"}))
+    plan = Plan(load_settings({"preset": "sample-laptop", "use_variants": ["baseline", "M", "M+"]}))
     assert (len(plan.runs), len({plan.training_input(run).folder for run in plan.runs.values()})) == (45, 1)
 
 
