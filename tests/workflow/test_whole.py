@@ -48,7 +48,7 @@ def test_a_run_records_what_it_was_made_from(finished):
     assert mosformer.load(run.model).phases[0] == "preparation"
     assert (record["training"]["seed"], record["training"]["settings"]["epochs"]) == (0, 1)
     assert set(record["data"]) == {"train labels", "train frames", "val labels", "val frames"}
-    assert (record["versions"], record["code"]) == ({"mosformer": 1, "frames": 1}, {})
+    assert (record["versions"], record["code"]) == ({"mosformer": 1, "CutMix": 2, "frames": 1}, {})
     assert {"commit", "edited"} <= record["jobs"][0].keys()
     assert record["jobs"][0]["versions"]["torch"]
     assert record["progress"]["seconds"] > 0
