@@ -20,7 +20,7 @@ def waits_in_a_step(name, **settings):
     """With its batch. The step before it may wait, as it fills caches and the optimiser's state."""
     model = small_model(name, **settings)
     data = easy_videos(model)
-    if model.encoder:
+    if name == "tuned_encoder" and model.encoder:
         tokens = [model.encoder.encode_with_copies(torch.from_numpy(easy.pictures(video))) for video in "abc"]
         data = LabelledVideos([as_video(each) for each in tokens], data.labels)
 
