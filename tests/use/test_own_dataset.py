@@ -26,7 +26,6 @@ COLOURS = np.array([(200, 40, 40), (40, 200, 40), (40, 40, 200)], np.uint8)
 # All that differs from the page: a tiny encoder from a file, a short training, and a backbone of the user's own.
 SMALL = {
     "frame_size": 32,
-    "add_variants": "E-offline",
     "model": {
         "encoder": {"name": "test_vit", "weights": "encoder.safetensors", "mean": [0.5] * 3, "std": [0.5] * 3},
         "window": {"size": 32, "frames": 1},
@@ -79,7 +78,7 @@ def test_from_videos_and_a_spreadsheet_to_a_table_and_subtitles(tmp_path):
     (work.parent / "config.yaml").write_text(yaml.safe_dump(merge(described, SMALL)))
     shell(use)
 
-    assert pd.read_csv(work.parent / "results/table1.csv").Accuracy.tolist() == pytest.approx([100, 100], abs=10)
+    assert pd.read_csv(work.parent / "results/table1.csv").Accuracy.tolist() == pytest.approx([100] * 3, abs=10)
     cues = re.findall(r"00:00:(\d\d).000 --> .*\n(.*)", (work.parent / "new.vtt").read_text())
     assert cues == [("00", "Access"), ("07", "Dissection"), ("17", "Closure")]
 

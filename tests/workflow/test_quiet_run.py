@@ -46,8 +46,8 @@ def test_a_dry_run_and_a_listing_print_what_snakemake_prints(tmp_path):
     configure(tmp_path)
 
     def lines(output):
-        """Jobs come in any order, with the time and a number, and each run has an id."""
-        return sorted(re.sub(r"^\[.*|Workflow ID: .*|\d+", "", output, flags=re.MULTILINE).splitlines())
+        """Jobs come in any order, with the time and a number, and each run has an id and its own flags."""
+        return sorted(re.sub(r"^\[.*|(Workflow ID|Command): .*|\d+", "", output, flags=re.MULTILINE).splitlines())
 
     planned = mosformer_run(tmp_path, "-n", "--until", "synthesise")
     assert "rule synthesise" in planned
