@@ -36,7 +36,7 @@ def in_bf16():
 
 
 def seeded_model(name, from_pixels=False, **settings):
-    """On the CPU. A new MoSFormer's memory is silent, so its matrices are drawn again."""
+    """On the CPU. A new MoSFormer's memory and a new tuned encoder's classifier are silent, so they are drawn again."""
     if SMALL[name]["model"].get("trunk") == "test_resnet":
         settings["size"] = 64  # a CPU's bf16 convolutions give wrong gradients where a map has one pixel
     if METHODS[name].learns_from_held_out:
@@ -46,6 +46,8 @@ def seeded_model(name, from_pixels=False, **settings):
         for parameter in part.parameters() if isinstance(part, MoSFormer) else []:
             if parameter.ndim > 1:
                 torch.nn.init.normal_(parameter, std=parameter.shape[1:].numel() ** -0.5)
+    if name == "tuned_encoder":
+        model.classifier.reset_parameters()
     return model.eval()
 
 
