@@ -36,6 +36,6 @@ def test_the_report_is_written_without_the_workflows_programs_or_test_data(tmp_p
     assert process.returncode == 0, process.stdout + process.stderr
     report = (checkout / REPORT).read_text()
     assert re.search(r"\d\d passed, 1 skipped.*One live frame.*Extracting features.*Benchmark: done", report, re.DOTALL)
-    for expected in (NO_GPU, "there is no test data", "not measured: imageio_ffmpeg is not installed"):
+    for expected in (NO_GPU, "there is no test data", "not measured: av is not installed"):
         assert expected in report
     assert str(checkout) not in report
