@@ -14,7 +14,7 @@ from torch import Tensor
 
 from benchmarks.fake_cuda import CUDA, Work, fake_cuda, to_fake
 from mosformer.bench.networks import IMAGE_STAGES, describe_m
-from mosformer.formats.timelines import Timeline
+from mosformer.formats.tables import Timeline
 from mosformer.inference.model import Model
 from mosformer.inference.videos import LabelledVideos, Video
 from mosformer.methods.catalogue import METHODS

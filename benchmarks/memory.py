@@ -10,9 +10,8 @@ import numpy as np
 
 from mosformer.config.settings import Compute, load_settings
 from mosformer.datasets.video.program import find_ffmpeg
-from mosformer.formats.label_tables import split_path, timelines_path, write_label_table
 from mosformer.formats.stores import store_path, write_store
-from mosformer.formats.timelines import Timeline, write_timelines
+from mosformer.formats.tables import Timeline, split_path, timelines_path, write_label_table, write_timelines
 from mosformer.methods.models import save
 from mosformer.methods.mosformer.network import MoSFormer
 from mosformer.methods.stages import StartingWeights, Training, parse_description

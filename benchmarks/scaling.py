@@ -15,9 +15,7 @@ import numpy as np
 from mosformer.config.reports import BootstrapSettings
 from mosformer.config.splits import SPLITS
 from mosformer.evaluation.long_form import write_metrics
-from mosformer.formats.label_tables import split_path, write_label_table
-from mosformer.formats.predictions import write_predictions
-from mosformer.formats.timelines import Timeline
+from mosformer.formats.tables import Timeline, split_path, write_label_table, write_predictions
 from mosformer.report.page import render_page
 from mosformer.report.tables import Tables
 from mosformer.runs.comparison import Comparison, Panel, Row, Run

@@ -12,7 +12,7 @@ from scipy.signal import lfilter
 from mosformer.config.dataset import FrameSettings
 from mosformer.formats.phases import Phases
 from mosformer.formats.stores import open_frames, store_path, write_store
-from mosformer.formats.timelines import Timeline
+from mosformer.formats.tables import Timeline
 from mosformer.inference.videos import LabelledVideos, Video
 
 WIDTH = 64

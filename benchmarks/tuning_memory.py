@@ -15,7 +15,7 @@ from mosformer.config.dataset import FrameSettings
 from mosformer.config.description import ModelDescription
 from mosformer.config.settings import load_settings
 from mosformer.formats.stores import store_path, write_store
-from mosformer.formats.timelines import Timeline
+from mosformer.formats.tables import Timeline
 from mosformer.inference.videos import LabelledVideos, open_videos
 from mosformer.methods.catalogue import find_method
 from mosformer.methods.models import build_model

@@ -13,8 +13,7 @@ if TYPE_CHECKING:
     from mosformer.live import Recognizer
     from mosformer.methods.models import import_checkpoint, import_surgformer, load
     from mosformer.methods.protocol import Method, Stage
-    from mosformer.training.whole_videos import VideoTask
-    from mosformer.training.windows import WindowTask
+    from mosformer.training.sampling import VideoTask, WindowTask
 
 __all__ = [
     "InputError",
@@ -42,8 +41,8 @@ _MODULES = {
     "Stage": "methods.protocol",
     "StageSettings": "config.method",
     "Stream": "inference.stream",
-    "VideoTask": "training.whole_videos",
-    "WindowTask": "training.windows",
+    "VideoTask": "training.sampling",
+    "WindowTask": "training.sampling",
     "import_checkpoint": "methods.models",
     "import_surgformer": "methods.models",
     "load": "methods.models",

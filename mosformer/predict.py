@@ -20,10 +20,9 @@ from mosformer.datasets.video.decoding import ROUNDING_SLACK_SECONDS
 from mosformer.datasets.video.extraction import read_frames, read_live_frames
 from mosformer.errors import InputError
 from mosformer.formats.files import FIGURE_SUFFIXES, Format, atomic, write_text
-from mosformer.formats.parquet import write_table
 from mosformer.formats.phases import Phases, find_segments
-from mosformer.formats.predictions import output_details
 from mosformer.formats.stores import Features
+from mosformer.formats.tables import output_details, write_table
 from mosformer.inference.model import Model
 from mosformer.inference.videos import Second
 from mosformer.report.table_files import inert

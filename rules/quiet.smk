@@ -13,7 +13,7 @@ from pathlib import Path
 
 from snakemake_interface_logger_plugins.common import LogEvent
 
-from mosformer.cli.run import QUIET_VARIABLE
+from mosformer.cli import QUIET_VARIABLE
 from mosformer.runs.folder import RunFolder
 from mosformer.watch.monitor import Monitor, say
 from mosformer.watch.progress import WatchedDownload, WatchedJob, WatchedTraining, job_name

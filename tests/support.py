@@ -15,7 +15,7 @@ from mosformer.config.model import TrainingSettings
 from mosformer.config.section import merge
 from mosformer.datasets.video.program import find_ffmpeg
 from mosformer.formats.stores import open_frames, store_path, write_store
-from mosformer.formats.timelines import Timeline
+from mosformer.formats.tables import Timeline
 from mosformer.inference.videos import LabelledVideos, Video
 from mosformer.layers.checkpoints import numbered_phases
 from mosformer.methods.catalogue import find_method

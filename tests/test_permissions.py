@@ -9,8 +9,8 @@ import torch
 
 import mosformer
 from mosformer.formats.files import atomic, write_text
-from mosformer.formats.label_tables import write_label_table
 from mosformer.formats.origins import write_origin
+from mosformer.formats.tables import write_label_table
 from mosformer.methods.models import save
 from mosformer.runs.folder import RunFolder
 from mosformer.training.loop import ResumeFolder

@@ -13,8 +13,7 @@ from pkgutil import resolve_name
 from typing import get_type_hints
 
 from mosformer.errors import BAD_INPUT_STATUS, InputError, Stopped, describe
-from mosformer.formats.heartbeat import beating
-from mosformer.formats.job_logs import ENTRY_FORMAT, HEARTBEAT_SUFFIX
+from mosformer.formats.jobs import ENTRY_FORMAT, HEARTBEAT_SUFFIX, beating
 from mosformer.runs.project_lock import hold_project
 
 log = logging.getLogger("mosformer")

@@ -15,7 +15,7 @@ from torch.nn import functional
 from mosformer.config.description import ModelDescription
 from mosformer.config.model import TrainingSettings, WindowSettings
 from mosformer.formats.stores import open_frames, write_store
-from mosformer.formats.timelines import Timeline
+from mosformer.formats.tables import Timeline
 from mosformer.inference.model import Model
 from mosformer.inference.videos import LabelledVideos, Video, in_chunks
 from mosformer.layers.device import free_memory, mixed_precision, wait_for

@@ -5,16 +5,26 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from pkgutil import resolve_name
+from typing import NoReturn
 
 from mosformer.cli.parser import build_parser
 from mosformer.errors import BAD_INPUT_STATUS, InputError, describe
+
+QUIET_VARIABLE = "MOSFORMER_QUIET"  # for rules/quiet.smk
+_OWN_OUTPUT_FLAG = "--snakemake-output"
+# This is `python -m snakemake`, without the searches for garbage among its imports, which take a quarter of its start.
+_START_SNAKEMAKE = (
+    "import atexit, gc, runpy; gc.set_threshold(100_000); atexit.register(gc.freeze); "
+    "runpy.run_module('snakemake', run_name='__main__', alter_sys=True)"
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if words[:1] == ["run"]:  # all that follows is Snakemake's
-        return resolve_name("mosformer.cli.run:main")(words[1:])
+        _run_workflow(words[1:])
     arguments = build_parser().parse_args(_protect_file_names(words))
     logging.basicConfig(format="mosformer: warning: %(message)s", level=logging.WARNING)
     try:
@@ -28,6 +38,21 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     return 0
+
+
+def workflow_folder() -> Path:
+    """Return the Snakefile's folder, which is inside the package if that came from a wheel, and else around it."""
+    package = Path(__file__).parents[1]
+    return package / "workflow" if (package / "workflow" / "Snakefile").exists() else package.parent
+
+
+def _run_workflow(arguments: list[str]) -> NoReturn:
+    """This process becomes Snakemake, so signals and the exit status are Snakemake's own."""
+    if _OWN_OUTPUT_FLAG not in arguments:
+        os.environ[QUIET_VARIABLE] = "1"
+    snakefile, flags = workflow_folder() / "Snakefile", [word for word in arguments if word != _OWN_OUTPUT_FLAG]
+    snakemake = [sys.executable, "-c", _START_SNAKEMAKE]
+    os.execv(sys.executable, [*snakemake, f"--snakefile={snakefile}", "--rerun-incomplete", *flags])
 
 
 def _protect_file_names(words: list[str]) -> list[str]:

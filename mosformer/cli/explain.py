@@ -8,7 +8,7 @@ from mosformer.config.description import ModelDescription
 from mosformer.config.settings import phase_ids
 from mosformer.datasets.video.playback import Colouring
 from mosformer.errors import InputError
-from mosformer.formats.model_header import is_safetensors
+from mosformer.formats.model_file import is_safetensors
 from mosformer.formats.stores import FrameStore, open_frames
 from mosformer.inference.videos import Second
 from mosformer.layers.device import choose_device

@@ -24,12 +24,12 @@ def build_parser() -> ArgumentParser:
         _add_configuration(command)
         command.add_argument("--config", metavar="KEY=VALUE", nargs="+", default=[], help="overrides, as for Snakemake")
 
-    labels = add_command("labels", "Print how a label file is read, as CSV with phase ids from 0.")
+    labels = add_command("labels", "Print how a label file is read, as CSV with phase ids from 0.", "data")
     labels.add_argument("file", metavar="FILE", type=Path)
     labels.add_argument("--video", default="", help="which one, if the file is for several")
     _add_dataset(labels, required=True)
 
-    extract = add_command("extract", "Store one frame a second: the whole frame, or as a dataset prescribes.")
+    extract = add_command("extract", "Store one frame a second: the whole frame, or as a dataset prescribes.", "data")
     extract.add_argument("video", metavar="VIDEO", type=Path, help="a video, or a folder with one image a second")
     extract.add_argument("-o", "--output", metavar="STORE", type=Path, required=True)
     extract.add_argument("--size", type=int, default=250, help="side of the stored frames (default: 250)")

@@ -4,8 +4,7 @@ from itertools import chain
 
 from mosformer.datasets.corrections import read_corrections
 from mosformer.errors import InputError
-from mosformer.formats.model_card import read_card
-from mosformer.formats.model_header import model_checksum
+from mosformer.formats.model_file import model_checksum, read_card
 from mosformer.layers.device import named_device
 from mosformer.live import Recognizer
 from mosformer.methods.models import load

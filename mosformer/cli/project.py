@@ -3,7 +3,7 @@
 from argparse import Namespace
 from pathlib import Path
 
-from mosformer.cli.run import workflow_folder
+from mosformer.cli import workflow_folder
 from mosformer.config.files import read_overrides
 from mosformer.config.settings import load_settings
 from mosformer.errors import InputError

@@ -18,20 +18,21 @@ from mosformer.datasets.source_files import SourceFile, files_digest
 from mosformer.datasets.sources import Source
 from mosformer.datasets.splits import read_splits, require_no_copies
 from mosformer.errors import InputError
-from mosformer.formats.label_tables import (
+from mosformer.formats.origins import Origin, write_origin
+from mosformer.formats.phases import QUIET_MISMATCH_SECONDS, UNLABELLED, Phases, ended_at, lengths_fit
+from mosformer.formats.stores import Store, open_frames, store_path
+from mosformer.formats.tables import (
     DATA_HASHES,
     LABEL_TABLE,
+    Timeline,
     hashes_path,
     phases_by_video,
+    read_table,
     split_path,
     timelines_path,
     write_label_table,
+    write_timelines,
 )
-from mosformer.formats.origins import Origin, write_origin
-from mosformer.formats.parquet import read_table
-from mosformer.formats.phases import QUIET_MISMATCH_SECONDS, UNLABELLED, Phases, ended_at, lengths_fit
-from mosformer.formats.stores import Store, open_frames, store_path
-from mosformer.formats.timelines import Timeline, write_timelines
 from mosformer.plugins import own_code_digests
 from mosformer.versions import LABELS_VERSION
 

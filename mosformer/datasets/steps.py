@@ -4,18 +4,21 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from mosformer.config.dataset import Dataset
 from mosformer.config.section import Section, fingerprint
 from mosformer.config.splits import Split, UsedSplits
 from mosformer.datasets.alignment import ReadLabels, label_files_origin
 from mosformer.datasets.labels.reading import describe_origin, read_labels
 from mosformer.datasets.sources import Source
-from mosformer.datasets.synthetic.steps import divide_into_steps
 from mosformer.errors import InputError, list_some
 from mosformer.formats.origins import Origin
-from mosformer.formats.phases import Phases, is_open_ended, lengths_fit
+from mosformer.formats.phases import UNLABELLED, Phases, find_segments, is_open_ended, lengths_fit
 
 log = logging.getLogger(__name__)
+
+_MOST_STEPS_A_PHASE = 3  # in a synthetic operation
 
 
 class StepTrack(Section):
@@ -102,3 +105,12 @@ def _describe_faults(faults: Sequence[str], dataset: str) -> str:
         f"the steps of {dataset}: {first}{others} Their settings are under `datasets.{dataset}.steps.labels`. "
         f"To train on phases alone, set `steps: null` under `datasets.{dataset}`"
     )
+
+
+def divide_into_steps(course: Phases, phase_count: int, step_count: int) -> Phases:
+    """Make up a synthetic operation's steps. Each phase goes through steps of its own, of equal length."""
+    per_phase = min(max(step_count // phase_count, 1), _MOST_STEPS_A_PHASE)
+    steps = np.full(len(course), UNLABELLED)
+    for start, stop, phase in find_segments(course):
+        steps[start:stop] = (phase * per_phase + np.arange(stop - start) * per_phase // (stop - start)) % step_count
+    return steps

@@ -13,9 +13,8 @@ from mosformer.errors import InputError
 from mosformer.evaluation.results import Results
 from mosformer.evaluation.scored import Scored, score_durations
 from mosformer.formats.files import Format
-from mosformer.formats.label_tables import read_hashes
-from mosformer.formats.model_header import model_checksum
-from mosformer.formats.parquet import read_table, write_table
+from mosformer.formats.model_file import model_checksum
+from mosformer.formats.tables import read_hashes, read_table, write_table
 from mosformer.runs.comparison import Comparison
 from mosformer.runs.folder import EARLIER_STAGE, STALE_ADVICE, RunFolder, describe_stale
 

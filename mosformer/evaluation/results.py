@@ -12,9 +12,8 @@ from mosformer.config.reports import BootstrapSettings
 from mosformer.config.splits import SPLITS, Split
 from mosformer.evaluation.scored import Scored, video_accuracies
 from mosformer.evaluation.significance import Difference, differences_from
-from mosformer.formats.label_tables import read_label_table, split_path
 from mosformer.formats.phases import UNLABELLED, Phases
-from mosformer.formats.predictions import read_confidences, read_predictions
+from mosformer.formats.tables import read_confidences, read_label_table, read_predictions, split_path
 from mosformer.runs.comparison import Panel, Row, Run
 
 

@@ -19,9 +19,9 @@ from mosformer.evaluation.metrics import (
     score_videos,
     tally,
 )
-from mosformer.formats.model_card import Agreement
+from mosformer.formats.model_file import Agreement
 from mosformer.formats.phases import UNLABELLED, Phases
-from mosformer.formats.predictions import Confidences
+from mosformer.formats.tables import Confidences
 
 Quantity = Literal["duration", "start"]
 QUANTITIES: tuple[Quantity, ...] = get_args(Quantity)

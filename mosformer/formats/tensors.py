@@ -17,7 +17,7 @@ from torch import Tensor
 
 from mosformer.errors import InputError
 from mosformer.formats.files import METADATA_KEY, Format, atomic, require_file
-from mosformer.formats.model_header import MODEL_FILE
+from mosformer.formats.model_file import MODEL_FILE
 
 _make_numpy_scalar = np.float64().__reduce__()[0]
 _make_numpy_array = np.empty(0).__reduce__()[0]

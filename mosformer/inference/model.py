@@ -10,10 +10,10 @@ from torch import Tensor, nn
 
 from mosformer.config.description import ModelDescription
 from mosformer.errors import InputError
-from mosformer.formats.model_header import is_model_file
+from mosformer.formats.model_file import is_model_file
 from mosformer.formats.stores import Stores, store_path
+from mosformer.formats.tables import Timeline
 from mosformer.formats.tensors import read_model_file
-from mosformer.formats.timelines import Timeline
 from mosformer.inference.stream import Stream, WindowStream
 from mosformer.inference.videos import Second, Video, in_chunks, open_videos
 from mosformer.layers.checkpoints import DEFAULT_PART, Part, find_network, refuse_part, require_fit

@@ -13,10 +13,9 @@ from torch import Tensor
 
 from mosformer.config.splits import Split
 from mosformer.errors import InputError
-from mosformer.formats.label_tables import read_label_table, split_path, timelines_path
 from mosformer.formats.phases import UNLABELLED, Phases, ended_at
 from mosformer.formats.stores import Features, Pixels, Store, open_frames, store_path
-from mosformer.formats.timelines import Timeline, read_timelines
+from mosformer.formats.tables import Timeline, read_label_table, read_timelines, split_path, timelines_path
 from mosformer.layers.device import upload
 
 Second = Pixels | Features  # as it is stored

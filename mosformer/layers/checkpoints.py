@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from mosformer.errors import InputError, list_some
-from mosformer.formats.model_header import is_safetensors
+from mosformer.formats.model_file import is_safetensors
 from mosformer.formats.tensors import Weights, read_pytorch_file, read_safetensors
 from mosformer.layers.tensor_names import translate
 

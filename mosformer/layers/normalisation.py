@@ -19,7 +19,7 @@ from mosformer.config.method import EncoderSettings
 from mosformer.datasets.hub import HUB_PREFIX, configurations_of
 from mosformer.errors import InputError
 from mosformer.formats.files import hash_once
-from mosformer.formats.model_header import is_safetensors, read_metadata
+from mosformer.formats.model_file import is_safetensors, read_metadata
 from mosformer.formats.origins import Origin, read_origin
 from mosformer.formats.tensors import read_pytorch_file
 

@@ -14,8 +14,7 @@ from mosformer.config.method import DEFAULT_METHOD, EncoderSettings
 from mosformer.datasets.hub import HUB_PREFIX
 from mosformer.errors import InputError, list_some, suggest
 from mosformer.formats.files import METADATA_KEY
-from mosformer.formats.model_card import ModelCard
-from mosformer.formats.model_header import MODEL_FILE, is_safetensors, read_metadata
+from mosformer.formats.model_file import MODEL_FILE, ModelCard, is_safetensors, read_metadata
 from mosformer.formats.origins import differences
 from mosformer.formats.tensors import OFFLINE, Weights, checksum, for_saving, read_model_file, write_safetensors
 from mosformer.inference.model import Model

@@ -14,7 +14,7 @@ from mosformer.config.settings import Settings
 from mosformer.config.splits import Part
 from mosformer.errors import InputError
 from mosformer.formats.files import hash_once
-from mosformer.formats.model_header import model_checksum
+from mosformer.formats.model_file import model_checksum
 from mosformer.methods.catalogue import METHODS, find_method
 from mosformer.methods.protocol import Stage
 from mosformer.methods.tuned import TUNED_ENCODER, tuning_before

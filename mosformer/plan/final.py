@@ -8,7 +8,7 @@ from mosformer.config.settings import Settings
 from mosformer.config.splits import RandomSplits, Splits
 from mosformer.datasets.hub import HUB_PREFIX
 from mosformer.errors import InputError, list_some
-from mosformer.formats.model_card import FEWEST_HELD_OUT
+from mosformer.formats.model_file import FEWEST_HELD_OUT
 from mosformer.plan.folds import PlannedFold
 from mosformer.plan.runs import PlannedRun
 from mosformer.runs.comparison import Panel, Row

@@ -12,9 +12,9 @@ from mosformer.datasets.alignment import ReadLabels, alignment_origin, gather_la
 from mosformer.datasets.splits import read_splits, require_no_copies
 from mosformer.datasets.steps import StepTrack, gather_steps, step_hashes, steps_origin
 from mosformer.errors import InputError
-from mosformer.formats.label_tables import as_read_path, hashes_path, read_hashes, split_path, timelines_path
 from mosformer.formats.origins import REPLACED, Origin, differences, read_origin
 from mosformer.formats.stores import open_frames
+from mosformer.formats.tables import as_read_path, hashes_path, read_hashes, split_path, timelines_path
 from mosformer.plan.data import PlannedData
 
 

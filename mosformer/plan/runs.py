@@ -9,7 +9,7 @@ from pathlib import Path
 from mosformer.config.method import StageSettings
 from mosformer.config.section import fingerprint
 from mosformer.config.splits import Split
-from mosformer.formats.model_header import model_checksum
+from mosformer.formats.model_file import model_checksum
 from mosformer.formats.origins import REPLACED
 from mosformer.methods.catalogue import find_method
 from mosformer.methods.stages import StartingWeights, Training, basis_of

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from mosformer.evaluation.results import Results
 from mosformer.evaluation.scored import QUANTITIES, by_phase, find_pairs
-from mosformer.formats.model_card import Agreement, HeldOut, ModelCard, PhaseInData
+from mosformer.formats.model_file import Agreement, HeldOut, ModelCard, PhaseInData
 from mosformer.formats.phases import Phases, find_segments
 from mosformer.report.style import panel_title
 from mosformer.report.table_files import escape_markdown

@@ -15,7 +15,7 @@ from mosformer.evaluation.metrics import BINS, OVERLAPS, PHASE_METRICS
 from mosformer.evaluation.results import Results, Summary
 from mosformer.evaluation.scored import QUANTITIES, agreement, by_phase, find_pairs
 from mosformer.formats.files import Format
-from mosformer.formats.model_card import Agreement
+from mosformer.formats.model_file import Agreement
 from mosformer.formats.phases import UNLABELLED
 from mosformer.report import wording
 from mosformer.report.cells import Cell, Group, Line, Table, Value

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from mosformer.evaluation.results import Results
-from mosformer.formats.model_card import FEWEST_HELD_OUT, HeldOut, ModelCard
+from mosformer.formats.model_file import FEWEST_HELD_OUT, HeldOut, ModelCard
 from mosformer.runs.comparison import Row
 
 _PROTOCOLS = {

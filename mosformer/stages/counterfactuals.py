@@ -13,12 +13,17 @@ from mosformer.config.settings import phase_ids
 from mosformer.errors import InputError, suggest
 from mosformer.evaluation.cases import CASES, commonest, found_cases
 from mosformer.evaluation.results import Results
-from mosformer.formats.label_tables import read_hashes, read_label_table, split_path, timelines_path
-from mosformer.formats.model_header import model_checksum
+from mosformer.formats.model_file import model_checksum
 from mosformer.formats.origins import Origin, write_origin
-from mosformer.formats.predictions import read_predictions
 from mosformer.formats.stores import Stores
-from mosformer.formats.timelines import read_timelines
+from mosformer.formats.tables import (
+    read_hashes,
+    read_label_table,
+    read_predictions,
+    read_timelines,
+    split_path,
+    timelines_path,
+)
 from mosformer.migrations import in_folder_name
 from mosformer.plan.plan import Plan
 from mosformer.plan.runs import PlannedRun

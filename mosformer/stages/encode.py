@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from mosformer.config.section import Section
 from mosformer.formats.files import Format, hash_once
-from mosformer.formats.model_header import model_checksum
+from mosformer.formats.model_file import model_checksum
 from mosformer.formats.origins import read_origin, write_origin
 from mosformer.formats.stores import Features, Store, open_frames, store_path, write_store
 from mosformer.methods.stages import Description

@@ -8,8 +8,8 @@ from mosformer.config.splits import SPLITS
 from mosformer.datasets.alignment import ReadLabels, align_labels, gather_labels, label_files_origin
 from mosformer.datasets.sources import Location
 from mosformer.datasets.steps import StepTrack, gather_steps, steps_origin
-from mosformer.formats.label_tables import as_read_path
 from mosformer.formats.origins import write_origin
+from mosformer.formats.tables import as_read_path
 from mosformer.plan.folds import PlannedFold, PlannedSteps
 from mosformer.stages import Files, WorkflowStage
 

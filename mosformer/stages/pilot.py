@@ -10,8 +10,7 @@ import numpy as np
 
 from mosformer.config.section import Section, fingerprint
 from mosformer.config.splits import Split
-from mosformer.formats.label_tables import timelines_path
-from mosformer.formats.timelines import read_timelines
+from mosformer.formats.tables import read_timelines, timelines_path
 from mosformer.methods.stages import basis_of
 from mosformer.plan.plan import Plan
 from mosformer.plan.runs import PlannedRun

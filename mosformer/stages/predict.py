@@ -14,12 +14,22 @@ from mosformer.config.splits import Split
 from mosformer.datasets.features.reading import FeatureLayout
 from mosformer.datasets.source_files import SourceFile, files_digest
 from mosformer.evaluation.folders import read_prediction_folder
-from mosformer.formats.label_tables import of_splits, read_hashes, read_label_table, split_path, timelines_path
-from mosformer.formats.model_header import model_checksum
+from mosformer.formats.model_file import model_checksum
 from mosformer.formats.origins import Origin, read_origin, source_record, write_origin
-from mosformer.formats.predictions import output_details, read_probabilities, write_bare_predictions, write_predictions
 from mosformer.formats.stores import Stores, open_frames, store_path
-from mosformer.formats.timelines import Timeline, read_timelines
+from mosformer.formats.tables import (
+    Timeline,
+    of_splits,
+    output_details,
+    read_hashes,
+    read_label_table,
+    read_probabilities,
+    read_timelines,
+    split_path,
+    timelines_path,
+    write_bare_predictions,
+    write_predictions,
+)
 from mosformer.methods.catalogue import METHODS
 from mosformer.methods.stages import is_offline
 from mosformer.plan.plan import OtherPredictions

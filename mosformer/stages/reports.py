@@ -10,7 +10,7 @@ from mosformer.config.splits import SPLITS
 from mosformer.evaluation.long_form import read_stale, require_current, write_metrics
 from mosformer.evaluation.results import Results
 from mosformer.formats.files import sha256_of, write_text
-from mosformer.formats.label_tables import hashes_path, split_path
+from mosformer.formats.tables import hashes_path, split_path
 from mosformer.report.latex import compile_tables
 from mosformer.report.table_files import write_table_file
 from mosformer.report.tables import COSTS, Tables

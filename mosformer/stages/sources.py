@@ -17,7 +17,7 @@ class SynthesisJob(Section):
 
 
 def synthesise(job: SynthesisJob, folder: Path) -> None:
-    from mosformer.datasets.synthetic.layouts import generate_dataset
+    from mosformer.datasets.synthetic import generate_dataset
 
     generate_dataset(job.dataset, folder)
 

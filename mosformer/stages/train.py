@@ -15,9 +15,8 @@ from mosformer.config.splits import Part, Split
 from mosformer.datasets.features.reading import FeatureLayout
 from mosformer.datasets.steps import read_step_hashes
 from mosformer.errors import InputError
-from mosformer.formats.label_tables import read_hashes, timelines_path
 from mosformer.formats.stores import Stores, open_frames, store_path
-from mosformer.formats.timelines import Timeline, read_timelines
+from mosformer.formats.tables import Timeline, read_hashes, read_timelines, timelines_path
 from mosformer.methods.catalogue import METHODS
 from mosformer.methods.stages import StartingWeights, Training, basis_of
 from mosformer.plan.plan import Plan

@@ -10,7 +10,7 @@ import numpy as np
 
 from mosformer.datasets.corrections import Correction
 from mosformer.errors import InputError, list_some
-from mosformer.formats.model_card import ModelCard
+from mosformer.formats.model_file import ModelCard
 from mosformer.predict import Prediction
 from mosformer.study.operations import Operation
 

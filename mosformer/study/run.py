@@ -19,8 +19,8 @@ from mosformer.datasets.source_files import whole_digest
 from mosformer.datasets.video.parts import describe_order
 from mosformer.errors import InputError, list_some, noting
 from mosformer.formats.files import Format, require_writable
-from mosformer.formats.model_card import ModelCard
-from mosformer.formats.parquet import read_table, write_table
+from mosformer.formats.model_file import ModelCard
+from mosformer.formats.tables import read_table, write_table
 from mosformer.inference.model import Model
 from mosformer.methods.stages import basis_of, is_offline
 from mosformer.predict import STANDARD_INPUT, WRITERS, Part, Prediction, predict_seconds

@@ -18,7 +18,7 @@ from openpyxl.worksheet.worksheet import Worksheet
 from mosformer.config.description import ModelDescription
 from mosformer.datasets.recordings import as_unicode
 from mosformer.errors import list_some
-from mosformer.formats.model_card import Agreement, HeldOut, ModelCard
+from mosformer.formats.model_file import Agreement, HeldOut, ModelCard
 from mosformer.methods.stages import is_offline
 from mosformer.report.wording import NOT_A_DEVICE, describe_held_out, judge_durations
 from mosformer.study.results import LOW_CONFIDENCE, Result, review_order

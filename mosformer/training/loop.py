@@ -16,8 +16,7 @@ from tqdm import tqdm
 
 from mosformer.errors import InputError, NewerFormatError, Stopped
 from mosformer.formats.files import Format
-from mosformer.formats.heartbeat import beating
-from mosformer.formats.job_logs import STOPPED
+from mosformer.formats.jobs import STOPPED, beating
 from mosformer.formats.tensors import Weights, checksum, for_saving, read_checked, write_safetensors
 from mosformer.inference.videos import LabelledVideos
 from mosformer.runs.folder import RunFolder

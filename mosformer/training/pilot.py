@@ -7,7 +7,7 @@ from time import perf_counter
 
 from mosformer.config.method import StageSettings
 from mosformer.config.splits import Split
-from mosformer.formats.timelines import Timeline
+from mosformer.formats.tables import Timeline
 from mosformer.layers.device import wait_for
 from mosformer.training.task import Task
 from mosformer.training.trainer import Trainer

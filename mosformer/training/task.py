@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -18,14 +18,15 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from mosformer.config.method import StageSettings
 from mosformer.errors import InputError
+from mosformer.formats.phases import UNLABELLED
 from mosformer.inference.model import Model
 from mosformer.inference.videos import LabelledVideos, Video
 from mosformer.layers.device import made_aside, upload
 from mosformer.training.ranks import Ranks
-from mosformer.training.validation import Tally
 
 SHUFFLING, AUGMENTING = range(2)  # independent streams of random numbers
 _BATCHES_AHEAD = 4
+_LEAST_PROBABILITY = 1e-30
 
 Rows = NDArray[np.int64]
 
@@ -61,6 +62,24 @@ class Batch:
     def parts(self, micro_batch: int) -> list[Self]:
         pairs = zip(self.inputs.split(micro_batch), self.rows.split(micro_batch), strict=True)
         return [replace(self, inputs=inputs, rows=rows) for inputs, rows in pairs]
+
+
+class Tally(NamedTuple):
+    """What validation counts in one video."""
+
+    labelled: float  # seconds
+    right: float
+    loss: float  # its cross-entropy, summed over those seconds
+
+    @classmethod
+    def of(cls, probabilities: Tensor, truth: Tensor) -> Self:
+        probabilities, truth = probabilities[truth != UNLABELLED].double(), truth[truth != UNLABELLED]
+        of_truth = probabilities.gather(1, truth[:, None]).clamp(min=_LEAST_PROBABILITY)
+        return cls(len(truth), int((probabilities.argmax(dim=1) == truth).sum()), -float(of_truth.log().sum()))
+
+    @classmethod
+    def together(cls, tallies: Iterable[Self]) -> Self:
+        return cls._make(map(sum, zip(*tallies, strict=True)))
 
 
 class Task(ABC):

@@ -17,8 +17,7 @@ from mosformer.errors import InputError
 from mosformer.inference.model import Model
 from mosformer.inference.videos import LabelledVideos
 from mosformer.training.micro_batches import Gradients, Lack, fewer, within_memory
-from mosformer.training.task import Batch, Task
-from mosformer.training.validation import score
+from mosformer.training.task import Batch, Tally, Task
 
 log = logging.getLogger(__name__)
 
@@ -153,9 +152,13 @@ class Trainer:
         while isinstance(tallies := within_memory(partial(task.tally, validation.select(own))), Lack):
             task.recognised_at_once = fewer(task.recognised_at_once, task.recognised_at_once, tallies)
             log.warning("the GPU's memory ran out, so validation begins again with %d at once", task.recognised_at_once)
-        found = score(tallies, own, len(validation.videos), self.ranks, self.task.pools_validation)
-        self.task.after_validation(found.loss)
-        return found.accuracy
+        table = torch.zeros(len(validation.videos), len(Tally._fields), dtype=torch.float64)
+        for video, tally in zip(own, tallies, strict=True):
+            table[video] = torch.tensor(tally, dtype=torch.float64)
+        labelled, right, loss = self.ranks.sum(table).T
+        task.after_validation((loss.sum() / labelled.sum()).item())
+        accuracy = right.sum() / labelled.sum() if task.pools_validation else (right / labelled).mean()
+        return 100 * accuracy.item()
 
     def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         groups = {

@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol
 from tqdm import tqdm
 
 from mosformer.errors import list_some
-from mosformer.formats.job_logs import STOPPED, cluster_fault, failure_to_start, read_log
+from mosformer.formats.jobs import STOPPED, cluster_fault, failure_to_start, read_log
 from mosformer.watch.progress import WatchedJob, rough_duration
 
 # These can outlast all other jobs together, so those say nothing about them.

@@ -8,7 +8,7 @@ from tabulate import tabulate
 
 from mosformer.errors import list_some
 from mosformer.evaluation.long_form import METRICS_TABLE
-from mosformer.formats.parquet import read_table
+from mosformer.formats.tables import read_table
 from mosformer.report.cells import Group
 from mosformer.report.scores import HEADINGS, group_of, reported_metrics
 from mosformer.report.wording import marked_title

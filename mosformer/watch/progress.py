@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 from mosformer.datasets.download import partial_path
 from mosformer.errors import InputError
 from mosformer.formats.files import METADATA_KEY
-from mosformer.formats.heartbeat import read_heartbeat
-from mosformer.formats.job_logs import HEARTBEAT_SUFFIX, messages, read_log
-from mosformer.formats.model_header import read_metadata
+from mosformer.formats.jobs import HEARTBEAT_SUFFIX, messages, read_heartbeat, read_log
+from mosformer.formats.model_file import read_metadata
 from mosformer.runs.folder import RunFolder
 
 _KEY = r"-[0-9a-f]{10}\b"

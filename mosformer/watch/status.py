@@ -8,8 +8,7 @@ from pathlib import Path
 from tabulate import tabulate
 
 from mosformer.errors import list_some
-from mosformer.formats.heartbeat import read_heartbeat
-from mosformer.formats.job_logs import HEARTBEAT_SUFFIX
+from mosformer.formats.jobs import HEARTBEAT_SUFFIX, read_heartbeat
 from mosformer.plan.plan import Plan
 from mosformer.plan.runs import PlannedRun
 from mosformer.runs.folder import STALE_ADVICE, describe_stale

@@ -13,7 +13,7 @@ from mosformer.config.dataset import Download
 from mosformer.config.settings import load_settings
 from mosformer.datasets import download as module
 from mosformer.datasets.download import download
-from mosformer.datasets.synthetic.layouts import generate_dataset
+from mosformer.datasets.synthetic import generate_dataset
 from mosformer.formats.files import exclusively
 from mosformer.plan.plan import Plan
 from tests.workflow.support import configure, jobs, snakemake

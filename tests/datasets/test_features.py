@@ -17,9 +17,8 @@ from mosformer.config.settings import load_settings
 from mosformer.datasets.features.reading import read_features
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.sources import Source
-from mosformer.formats.label_tables import read_label_table, split_path
 from mosformer.formats.phases import find_segments
-from mosformer.formats.predictions import read_predictions
+from mosformer.formats.tables import read_label_table, read_predictions, split_path
 from tests import easy_dataset as easy
 from tests.jobs import plan_here, run_pending_jobs
 

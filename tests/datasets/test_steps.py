@@ -16,7 +16,7 @@ from mosformer.datasets.labels.reading import read_labels
 from mosformer.datasets.sources import Source
 from mosformer.datasets.splits import read_split_pickle
 from mosformer.datasets.steps import gather_steps
-from mosformer.datasets.synthetic.layouts import generate_dataset
+from mosformer.datasets.synthetic import generate_dataset
 from mosformer.evaluation.long_form import find_stale
 from mosformer.plan.plan import Plan
 from mosformer.stages.labels import StepsStage

@@ -1,6 +1,6 @@
 import pyarrow as pa
 
-from mosformer.formats.label_tables import PHASE_COLUMNS, phases_by_video
+from mosformer.formats.tables import PHASE_COLUMNS, phases_by_video
 
 
 def test_rows_in_any_order_go_to_their_own_video_and_second():

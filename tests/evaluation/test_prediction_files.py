@@ -7,7 +7,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from mosformer.formats.predictions import read_predictions
+from mosformer.formats.tables import read_predictions
 from mosformer.predict import WRITERS, Prediction
 from tests import easy_dataset as easy
 from tests.jobs import plan_here, run_pending_jobs

@@ -8,8 +8,7 @@ from mosformer.evaluation.results import summarise
 from mosformer.evaluation.scored import Scored
 from mosformer.evaluation.significance import gains_over
 from mosformer.formats.phases import UNLABELLED
-from mosformer.formats.predictions import read_confidences, read_predictions, write_predictions
-from mosformer.formats.timelines import Timeline
+from mosformer.formats.tables import Timeline, read_confidences, read_predictions, write_predictions
 
 QUICK = BootstrapSettings(resamples=1000)
 

@@ -13,7 +13,7 @@ from mosformer.datasets.download import DOWNLOAD_RECORD
 from mosformer.datasets.labels.reading import read_one_label_file
 from mosformer.evaluation.cases import CASES
 from mosformer.evaluation.long_form import METRICS_TABLE, VIDEO_METRICS_TABLE
-from mosformer.formats.parquet import read_table
+from mosformer.formats.tables import read_table
 from mosformer.plan.start import plan_workflow
 from mosformer.predict import VIDEO_PREDICTION
 from mosformer.report.pilot import PILOT_RECORD

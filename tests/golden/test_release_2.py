@@ -12,7 +12,7 @@ import pytest
 
 import mosformer
 from mosformer.config.settings import load_settings
-from mosformer.formats.model_card import read_card
+from mosformer.formats.model_file import read_card
 from mosformer.methods.models import build_model
 from mosformer.plan.plan import Plan
 from mosformer.stages.counterfactuals import plan_cases

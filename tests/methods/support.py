@@ -7,7 +7,7 @@ from torch import nn
 
 import mosformer
 from mosformer.config.section import merge
-from mosformer.formats.timelines import Timeline
+from mosformer.formats.tables import Timeline
 from mosformer.inference.videos import LabelledVideos, Video
 from mosformer.layers.checkpoints import numbered_phases
 from mosformer.methods.catalogue import METHODS

@@ -11,7 +11,7 @@ import mosformer
 from mosformer.config.section import merge
 from mosformer.config.settings import load_settings
 from mosformer.formats.phases import UNLABELLED
-from mosformer.formats.timelines import Timeline
+from mosformer.formats.tables import Timeline
 from mosformer.inference.videos import LabelledVideos, Video
 from mosformer.methods.models import build_model
 from mosformer.methods.protocol import Stage

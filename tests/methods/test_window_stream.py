@@ -5,7 +5,7 @@ from torch import nn
 import mosformer
 from mosformer.config.description import ModelDescription
 from mosformer.config.method import NetworkSettings
-from mosformer.formats.timelines import Timeline
+from mosformer.formats.tables import Timeline
 from mosformer.inference.videos import Video
 
 

@@ -8,9 +8,7 @@ from mosformer.config.settings import load_settings
 from mosformer.config.splits import SPLITS
 from mosformer.evaluation.cases import CASES
 from mosformer.evaluation.long_form import write_metrics
-from mosformer.formats.label_tables import split_path, write_label_table
-from mosformer.formats.predictions import write_bare_predictions, write_predictions
-from mosformer.formats.timelines import Timeline
+from mosformer.formats.tables import Timeline, split_path, write_bare_predictions, write_label_table, write_predictions
 from mosformer.plan.plan import Plan
 from mosformer.report.tables import COSTS, Tables
 from mosformer.runs.folder import RUN_RECORD

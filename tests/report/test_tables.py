@@ -10,7 +10,7 @@ from mosformer.config.reports import TABLE_NAMES, LatexSettings
 from mosformer.config.settings import load_settings
 from mosformer.errors import InputError
 from mosformer.evaluation.results import Results
-from mosformer.formats.label_tables import split_path, write_label_table
+from mosformer.formats.tables import split_path, write_label_table
 from mosformer.report.latex import compile_tables, to_latex
 from mosformer.report.page import render_page
 from mosformer.report.ribbons import choose_videos

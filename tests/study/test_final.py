@@ -10,7 +10,7 @@ import pytest
 import mosformer
 from mosformer.config.settings import load_settings
 from mosformer.datasets.source_files import SourceFile, recording_id
-from mosformer.formats.model_card import ModelCard, read_card
+from mosformer.formats.model_file import ModelCard, read_card
 from mosformer.methods.models import build_model, save_final
 from mosformer.plan.plan import Plan
 from mosformer.plan.start import plan_workflow, require_final_models

@@ -18,8 +18,7 @@ from selenium.webdriver import Keys
 from selenium.webdriver.common.by import By
 
 from mosformer.config.section import merge
-from mosformer.formats.model_card import read_card
-from mosformer.formats.model_header import read_metadata
+from mosformer.formats.model_file import read_card, read_metadata
 from tests.browser import press, save_into
 from tests.study.support import film, sheet
 from tests.support import CHECKOUT, documented

@@ -3,8 +3,7 @@ import subprocess
 import sys
 
 from mosformer.config.settings import Compute
-from mosformer.formats.label_tables import write_label_table
-from mosformer.formats.timelines import write_timelines
+from mosformer.formats.tables import write_label_table, write_timelines
 from mosformer.inference.videos import LabelledVideos
 from mosformer.methods.stages import StartingWeights, Training
 from mosformer.runs.folder import RunFolder

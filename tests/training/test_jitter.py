@@ -7,7 +7,7 @@ from torchvision.transforms.v2 import functional as torchvision
 
 from mosformer.methods.models import build_model
 from mosformer.methods.stages import parse_description
-from mosformer.training.jitter import jitter_colours
+from mosformer.training.augmentation import jitter_colours
 from mosformer.training.ranks import Ranks
 from tests.methods.support import CLIPS, task_on
 from tests.support import noise

@@ -5,7 +5,7 @@ import torch
 
 from mosformer.config.method import StageSettings
 from mosformer.formats.phases import UNLABELLED
-from mosformer.formats.timelines import Timeline
+from mosformer.formats.tables import Timeline
 from mosformer.inference.videos import LabelledVideos, Video
 from mosformer.methods.models import build_model
 from mosformer.methods.mosformer.task import MoSFormerTask
@@ -13,9 +13,9 @@ from mosformer.methods.stages import parse_description
 from mosformer.methods.tecno import TrunkTraining
 from mosformer.training.micro_batches import choose_micro_batch
 from mosformer.training.ranks import ALONE
+from mosformer.training.sampling import VideoTask
 from mosformer.training.task import Task
 from mosformer.training.trainer import Trainer
-from mosformer.training.whole_videos import VideoTask
 from tests.support import new_model, new_task, noisy_videos, same_weights, short_training
 from tests.training.support import run_job, training_job
 

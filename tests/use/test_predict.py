@@ -16,7 +16,7 @@ from mosformer.datasets.labels.reading import read_one_label_file
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.video.extraction import extract_frames
 from mosformer.datasets.video.program import find_ffmpeg
-from mosformer.formats.timelines import Timeline
+from mosformer.formats.tables import Timeline
 from mosformer.inference.videos import Video
 from mosformer.methods.models import save
 from mosformer.predict import WRITERS, Prediction

@@ -2,7 +2,7 @@ import os
 import socket
 import subprocess
 
-from mosformer.formats.heartbeat import HEARTBEAT, beating, read_heartbeat
+from mosformer.formats.jobs import HEARTBEAT, beating, read_heartbeat
 
 
 def test_it_is_there_only_while_the_work_lasts(tmp_path):

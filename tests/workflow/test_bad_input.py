@@ -3,7 +3,7 @@ import re
 import pytest
 
 from mosformer.config.settings import load_settings
-from mosformer.datasets.synthetic.layouts import generate_dataset
+from mosformer.datasets.synthetic import generate_dataset
 from tests.workflow.support import configure, jobs, mosformer_run, snakemake
 
 

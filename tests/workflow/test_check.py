@@ -8,7 +8,7 @@ from mosformer.datasets.alignment import align_labels, gather_labels
 from mosformer.datasets.features.reading import FeatureLayout
 from mosformer.datasets.sources import Source
 from mosformer.datasets.splits import read_split_pickle
-from mosformer.datasets.synthetic.layouts import generate_dataset
+from mosformer.datasets.synthetic import generate_dataset
 from mosformer.errors import Findings
 from mosformer.formats.stores import store_path, write_store
 from mosformer.plan.check import check_runs

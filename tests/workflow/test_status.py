@@ -9,7 +9,7 @@ import pytest
 
 from mosformer.datasets.sources import input_origin
 from mosformer.errors import Stopped
-from mosformer.formats.heartbeat import beating
+from mosformer.formats.jobs import beating
 from mosformer.formats.origins import differences
 from mosformer.training.trainer import Trainer
 from tests import easy_dataset as easy

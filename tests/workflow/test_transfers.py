@@ -14,7 +14,7 @@ import mosformer
 from mosformer.config.reports import BootstrapSettings
 from mosformer.config.settings import load_settings
 from mosformer.evaluation.long_form import find_stale, write_metrics
-from mosformer.formats.predictions import read_predictions
+from mosformer.formats.tables import read_predictions
 from mosformer.plan.plan import Decisions, Plan
 from mosformer.report.tables import Tables
 from mosformer.stages.counterfactuals import plan_cases

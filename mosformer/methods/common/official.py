@@ -9,7 +9,7 @@ from typing import Any
 from torch import Tensor
 
 from mosformer.errors import InputError, list_some
-from mosformer.formats.model_header import is_safetensors, read_metadata
+from mosformer.formats.model_file import is_safetensors, read_metadata
 from mosformer.formats.tensors import Weights
 from mosformer.layers.checkpoints import read_checkpoint
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from mosformer.config.description import ModelDescription
-from mosformer.formats.model_header import is_model_file
+from mosformer.formats.model_file import is_model_file
 from mosformer.inference.model import Model
 from mosformer.inference.recent import Recent, ending_at
 from mosformer.inference.stream import BatchedStream, Stream
@@ -16,11 +16,11 @@ from mosformer.layers.checkpoints import DEFAULT_PART, Part
 from mosformer.layers.device import mixed_precision
 from mosformer.layers.inputs import FeatureInput, PixelInput, channels_last
 from mosformer.methods.common import PlateauTraining
-from mosformer.training.jitter import ClipJitter
+from mosformer.training.augmentation import ClipJitter
 from mosformer.training.losses import cross_entropy
+from mosformer.training.sampling import WindowTask
 from mosformer.training.schedules import Plateau, scale_rates
 from mosformer.training.task import Batch, Draw
-from mosformer.training.windows import WindowTask
 
 CROPPED_FROM_250 = 250 / 224
 

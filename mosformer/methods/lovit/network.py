@@ -17,11 +17,11 @@ from mosformer.layers.device import upload
 from mosformer.layers.temporal import Fusion, ProbSparseLayer
 from mosformer.methods.common.trunk import TrunkModel
 from mosformer.methods.lovit import FusionSettings, HistorySettings, LoViTSettings, ViTSettings, WarmCosineTraining
-from mosformer.training.jitter import ClipJitter
+from mosformer.training.augmentation import ClipJitter
 from mosformer.training.losses import cross_entropy, mean_where_labelled
+from mosformer.training.sampling import SequenceBatch, SequenceTask
 from mosformer.training.schedules import cosine, scale_rates
 from mosformer.training.task import Draw
-from mosformer.training.windows import SequenceBatch, SequenceTask
 
 _AFTER_A_CHANGE, _BEFORE_A_CHANGE = 13, 2  # the transition map's standard deviations, in seconds
 _MAP_WIDTH = 64

@@ -12,7 +12,7 @@ from torch import nn
 
 from mosformer.config.model import WindowSettings
 from mosformer.errors import InputError
-from mosformer.formats.model_header import is_model_file
+from mosformer.formats.model_file import is_model_file
 from mosformer.formats.tensors import Weights, read_model_file
 from mosformer.inference.model import Model
 from mosformer.layers.checkpoints import Part, find_network, numbered_phases, read_checkpoint, refuse_part, require_fit

@@ -21,8 +21,8 @@ from mosformer.methods.mosformer.memory import Memory
 from mosformer.methods.mosformer.network import MoSFormer
 from mosformer.methods.mosformer.surgformer import Surgformer
 from mosformer.training.augmentation import augment, mix
+from mosformer.training.sampling import WindowTask
 from mosformer.training.task import AUGMENTING, Batch, Draw, Rows
-from mosformer.training.windows import WindowTask
 
 _MIXING, _DISTRACTING, _FLIPPING = range(2, 5)  # streams of random numbers, after those of every task
 _MOST_INVENTED_STEPS = 11

@@ -21,13 +21,10 @@ from mosformer.layers.temporal import CausalStack, Past, named_past
 from mosformer.methods.common.official import Imported, OfficialFiles, without_trunk
 from mosformer.methods.common.trunk import TrunkModel
 from mosformer.methods.mtms_tcn import UNNORMALISED, MTMSSettings, MTMSTraining, TrunkTraining
-from mosformer.training.augmentation import turn
-from mosformer.training.jitter import saturate
+from mosformer.training.augmentation import saturate, turn
 from mosformer.training.losses import balanced_weights, weighted_cross_entropy
-from mosformer.training.task import Batch, Draw, Rows, Task
-from mosformer.training.validation import Tally
-from mosformer.training.whole_videos import VideoTask, padded_labels
-from mosformer.training.windows import WindowTask
+from mosformer.training.sampling import VideoTask, WindowTask, padded_labels
+from mosformer.training.task import Batch, Draw, Rows, Tally, Task
 
 # The fixed copies of every training frame.
 _COPIES = (

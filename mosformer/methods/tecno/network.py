@@ -21,9 +21,8 @@ from mosformer.methods.common.trunk import TrunkModel
 from mosformer.methods.tecno import MEAN, STD, TrunkTraining
 from mosformer.training.augmentation import warp
 from mosformer.training.losses import class_weights, weighted_cross_entropy
+from mosformer.training.sampling import VideoTask, WindowTask
 from mosformer.training.task import AUGMENTING, Batch, Draw
-from mosformer.training.whole_videos import VideoTask
-from mosformer.training.windows import WindowTask
 
 # The bounds of a warp: its shift across and down, its scale, and its angle in degrees.
 _LEAST, _MOST = (-0.1, -0.1, 0.8, -15), (0.1, 0.1, 1.5, 15)

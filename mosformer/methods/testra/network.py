@@ -22,9 +22,9 @@ from mosformer.layers.temporal import decoder_stack, sinusoid
 from mosformer.methods.common.official import Imported, OfficialFiles, without_trunk
 from mosformer.methods.testra import TeSTraSettings, TeSTraTraining
 from mosformer.training.losses import cross_entropy
+from mosformer.training.sampling import SequenceBatch, SequenceTask
 from mosformer.training.schedules import cosine, scale_rates
 from mosformer.training.task import AUGMENTING, Draw, Rows
-from mosformer.training.windows import SequenceBatch, SequenceTask
 
 _FIRST_RATE = 0.3  # as a share, before the warm-up
 

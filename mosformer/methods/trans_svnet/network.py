@@ -19,8 +19,8 @@ from mosformer.methods.common.trunk import CROPPED_FROM_250, TrunkModel
 from mosformer.methods.tecno.network import OF_STACKS, TeCNO, TeCNOTask, describe_stacks
 from mosformer.methods.trans_svnet import TransSVNetSettings
 from mosformer.training.losses import cross_entropy
+from mosformer.training.sampling import VideoTask
 from mosformer.training.task import Batch
-from mosformer.training.whole_videos import VideoTask
 
 _HEAD_WIDTH = 512
 

@@ -15,7 +15,7 @@ from mosformer.formats.phases import UNLABELLED
 from mosformer.layers.cut import Top
 from mosformer.layers.device import upload
 from mosformer.methods.tuned.network import TunedEncoder
-from mosformer.training.jitter import ClipJitter
+from mosformer.training.augmentation import ClipJitter
 from mosformer.training.schedules import cosine, scale_rates
 from mosformer.training.task import AUGMENTING, SHUFFLING, Batch, Draw, Rows, Task
 

@@ -12,7 +12,7 @@ import numpy as np
 from mosformer.evaluation.results import Results
 from mosformer.evaluation.scored import scores_by_phase, video_accuracies
 from mosformer.formats.phases import Phases, find_segments
-from mosformer.formats.predictions import Confidences
+from mosformer.formats.tables import Confidences
 from mosformer.report.cells import Group, arrange, value_lines
 from mosformer.report.scores import group_of
 from mosformer.report.style import colours, panel_title

@@ -1,1 +1,0 @@
-"""Synthetic operations, written as real videos and label files."""

@@ -1,0 +1,164 @@
+"""The Parquet tables that we write: timelines, labels and predictions. Each says what it is, and in which version."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from mosformer.config.splits import SPLITS, Split
+from mosformer.errors import InputError
+from mosformer.formats.files import METADATA_KEY, Format, atomic, require_file
+from mosformer.formats.phases import UNLABELLED, Phases
+
+TIMELINE_TABLE = Format("timeline table", 1)
+
+LABEL_TABLE = Format("label table", 1)
+DATA_HASHES = Format("data hashes", 1)
+PHASE_COLUMNS = pa.schema({"video": pa.string(), "second": pa.int32(), "phase": pa.int16()})
+
+PREDICTION_TABLE = Format("prediction table", 1)
+Confidences = NDArray[np.float32]  # the probability of each second's predicted phase
+
+
+def write_table(path: Path, table: pa.Table, kind: Format, **details: Any) -> None:
+    with atomic(path) as partial, partial.open("wb") as file:  # pyarrow cannot open every name
+        pq.write_table(table.replace_schema_metadata(kind.stamp(**details)), file, write_page_checksum=True)
+
+
+def read_table(path: Path, kind: Format) -> tuple[pa.Table, dict[str, Any]]:
+    """The table, and the details that it was written with."""
+    require_file(path)
+    try:
+        with path.open("rb") as file:
+            table = pq.ParquetFile(file, page_checksum_verification=True).read()
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path}: is damaged or not a Parquet file: {error}") from None
+    metadata: Mapping[bytes, bytes] = table.schema.metadata or {}
+    return table, kind.check(metadata.get(METADATA_KEY.encode()), path)
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The seconds from `start` up to `stop`, in the video's own numbering. It tells nothing of phases."""
+
+    video: str
+    split: Split
+    start: int
+    stop: int
+
+
+def write_timelines(path: Path, timelines: Sequence[Timeline]) -> None:
+    write_table(path, pa.Table.from_pylist([asdict(timeline) for timeline in timelines]), TIMELINE_TABLE)
+
+
+def read_timelines(path: Path) -> list[Timeline]:
+    return [Timeline(**row) for row in read_table(path, TIMELINE_TABLE)[0].to_pylist()]
+
+
+def split_path(folder: Path, split: Split) -> Path:
+    return folder / f"{split}.parquet"
+
+
+def timelines_path(folder: Path) -> Path:
+    return folder / "timelines.parquet"
+
+
+def as_read_path(folder: Path) -> Path:
+    return folder / "as_read.parquet"
+
+
+def hashes_path(folder: Path) -> Path:
+    return folder / "hashes.json"
+
+
+def read_hashes(folder: Path, splits: Iterable[Split] = SPLITS) -> dict[str, str]:
+    """The hashes of the labels and frames of `splits`; nothing if the labels have yet to be aligned."""
+    path = hashes_path(folder)
+    return of_splits(DATA_HASHES.read_json(path), splits) if path.exists() else {}
+
+
+def of_splits(hashes: Mapping[str, str], splits: Iterable[Split]) -> dict[str, str]:
+    names = [f"{split} {kind}" for split in splits for kind in ("labels", "frames")]
+    return {name: hashes[name] for name in names if name in hashes}
+
+
+def write_label_table(path: Path, labels: Mapping[str, Phases], names: Sequence[str], **details: Any) -> None:
+    write_table(path, phase_rows(labels), LABEL_TABLE, phases=list(names), **details)
+
+
+def phase_rows(labels: Mapping[str, Phases]) -> pa.Table:
+    tables = [PHASE_COLUMNS.empty_table()]
+    for video, phases in labels.items():
+        seconds = np.flatnonzero(phases != UNLABELLED)
+        tables.append(pa.table([[video] * len(seconds), seconds, phases[seconds]], schema=PHASE_COLUMNS))
+    return pa.concat_tables(tables)
+
+
+def read_label_table(path: Path) -> dict[str, Phases]:
+    return phases_by_video(read_table(path, LABEL_TABLE)[0])
+
+
+def phases_by_video(table: pa.Table) -> dict[str, Phases]:
+    """Each video's phases from its second 0, unlabelled where the table has no row."""
+    videos = table["video"].combine_chunks().dictionary_encode()
+    owners, seconds, phases = videos.indices.to_numpy(), table["second"].to_numpy(), table["phase"].to_numpy()
+    # One sort finds every video's rows. A search for each would take the square of their number.
+    order, counts = np.argsort(owners, kind="stable"), np.bincount(owners)
+    by_video = {}
+    for video, stop, count in zip(videos.dictionary.to_pylist(), counts.cumsum(), counts, strict=True):
+        rows = order[stop - count : stop]
+        by_video[video] = np.full(seconds[rows].max() + 1, UNLABELLED, dtype=np.int64)
+        by_video[video][seconds[rows]] = phases[rows]
+    return by_video
+
+
+def output_details(caveat: str, is_offline: bool) -> dict[str, Any]:
+    """What a file of predictions says of how they were made, where it is not online and from video."""
+    return {key: value for key, value in {"input": caveat, "offline": is_offline}.items() if value}
+
+
+def write_predictions(
+    path: Path,
+    timelines: Sequence[Timeline],
+    probabilities: Sequence[NDArray[np.float32]],
+    names: Sequence[str],
+    **details: Any,
+) -> None:
+    tables = []
+    for timeline, beliefs in zip(timelines, probabilities, strict=True):
+        seconds = np.arange(timeline.start, timeline.stop)
+        table = pa.table([[timeline.video] * len(seconds), seconds, beliefs.argmax(axis=1)], schema=PHASE_COLUMNS)
+        rows = pa.FixedSizeListArray.from_arrays(beliefs.ravel(), len(names))
+        tables.append(table.append_column("probabilities", rows))
+    write_table(path, pa.concat_tables(tables), PREDICTION_TABLE, phases=list(names), **details)
+
+
+def read_predictions(path: Path) -> dict[str, Phases]:
+    return phases_by_video(read_table(path, PREDICTION_TABLE)[0])
+
+
+def write_bare_predictions(path: Path, predictions: Mapping[str, Phases], names: Sequence[str]) -> None:
+    """Someone else's, which come without probabilities."""
+    write_table(path, phase_rows(predictions), PREDICTION_TABLE, phases=list(names))
+
+
+def read_probabilities(path: Path) -> dict[str, NDArray[np.float32]]:
+    """Return each video's probabilities on its timeline, seconds × phases."""
+    rows = read_table(path, PREDICTION_TABLE)[0].to_pandas()
+    return {str(video): np.stack(own["probabilities"]) for video, own in rows.groupby("video", observed=True)}
+
+
+def read_confidences(path: Path) -> dict[str, Confidences]:
+    """Each video's from its second 0, and 0 where the table has no row. Nothing if it has no probabilities."""
+    table, details = read_table(path, PREDICTION_TABLE)
+    if "probabilities" not in table.column_names:
+        return {}
+    probabilities = table["probabilities"].combine_chunks().flatten().to_numpy().reshape(-1, len(details["phases"]))
+    highest = probabilities.max(axis=1)
+    row_numbers = phases_by_video(table.drop_columns("phase").append_column("phase", [np.arange(len(table))]))
+    return {video: np.where(rows == UNLABELLED, 0, highest[rows]) for video, rows in row_numbers.items()}
