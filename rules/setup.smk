@@ -8,8 +8,8 @@ from pathlib import Path
 
 from mosformer.errors import BAD_INPUT_STATUS, InputError, describe
 from mosformer.plan.start import handed_down_plan, plan_workflow
+from mosformer.report.tables import table_names
 from mosformer.runs.project_lock import hold_project, note_use_of_a_cluster
-from mosformer.stages.reports import table_names
 
 if workflow.is_main_process:
     hold_project(clear_leftovers=True)

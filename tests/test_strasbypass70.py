@@ -4,7 +4,7 @@ import pytest
 
 from mosformer.config.settings import PRESETS, load_dataset, load_settings
 from mosformer.plan.plan import Plan, download_notice
-from mosformer.stages.reports import table_names
+from mosformer.report.tables import table_names
 
 
 @pytest.fixture(autouse=True)

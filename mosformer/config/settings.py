@@ -177,7 +177,8 @@ class Settings(Section):
         shipped = list(_read_shipped("variants")["variants"])
         with_quoted = [*rows, QUOTED_ROWS, *(f"{QUOTED_ROWS} {name}" for name in shipped)]
         named = {f"latex.rows.{table}": (names, with_quoted) for table, names in self.latex.rows.items()}
-        named |= {"latex.cite": (list(self.latex.cite), rows), "gains.reference": ([self.gains.reference], rows)}
+        named |= {f"latex.{key}": (names, rows) for key, names in self.latex.named_rows.items()}
+        named["gains.reference"] = [self.gains.reference], rows
         for key, (names, known) in named.items():
             for name in names:
                 if name not in (*known, *shipped):

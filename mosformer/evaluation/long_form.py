@@ -11,7 +11,7 @@ from mosformer.config.splits import Split
 from mosformer.datasets.steps import read_step_hashes
 from mosformer.errors import InputError
 from mosformer.evaluation.results import Results
-from mosformer.evaluation.scored import Scored, score_durations
+from mosformer.evaluation.scored import Scored
 from mosformer.formats.files import Format
 from mosformer.formats.model_file import model_checksum
 from mosformer.formats.tables import read_hashes, read_table, write_table
@@ -49,9 +49,8 @@ def require_current(comparison: Comparison, accept_stale: bool) -> list[str]:
 def write_metrics(comparison: Comparison, metrics: Path, per_video: Path, stale: Collection[str] = ()) -> None:
     overall, by_video = [], []
     for keys, scored in _scored_splits(comparison):
-        durations = score_durations(scored)
         for protocol in PROTOCOLS:
-            scores = (scored.overall(protocol) | durations).items()
+            scores = scored.all_metrics(protocol).items()
             overall += [{**keys, "protocol": protocol, "metric": metric, "value": value} for metric, value in scores]
         for video, values in scored.per_video().items():
             by_video += [{**keys, "video": video, "metric": metric, "value": value} for metric, value in values.items()]

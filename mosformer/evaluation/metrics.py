@@ -41,6 +41,11 @@ def confusion_matrix(truth: Phases, predicted: Phases, phases: int) -> Confusion
     return np.bincount(truth * phases + predicted, minlength=phases * phases).reshape(phases, phases)
 
 
+def row_shares(confusion: Confusion) -> Scores:
+    """Give a confusion matrix in percent of each true phase's seconds."""
+    return 100 * confusion / np.maximum(confusion.sum(axis=1, keepdims=True), 1)
+
+
 def tally(confusion: Confusion) -> Scores:
     """Count each phase's correct, true and predicted seconds, as ... × 3 × phases. Tallies may be added up."""
     counts = confusion.diagonal(axis1=-2, axis2=-1), confusion.sum(axis=-1), confusion.sum(axis=-2)
@@ -77,6 +82,16 @@ def score_videos(confusions: Confusion, protocol: Protocol) -> dict[str, float]:
     scores = score_draws(confusions, protocol, np.ones((1, len(confusions))))
     spread = float(score_tallies(tally(confusions))["accuracy"].std())
     return {"accuracy": 0.0, "accuracy_std": spread} | {metric: float(value) for metric, (value,) in scores.items()}
+
+
+def score_each_phase(confusions: Confusion, protocol: Protocol) -> dict[int, dict[str, float]]:
+    """Score each phase that occurs: over all videos joined, or as the mean over the videos in which it occurs."""
+    tallies = tally(confusions.sum(axis=0, keepdims=True) if protocol == "pooled" else confusions)
+    occurs, scores = tallies.sum(axis=-2) > 0, _score_phases(tallies)  # videos × phases
+    return {
+        phase: {metric: float(values[occurs[:, phase], phase].mean()) for metric, values in scores.items()}
+        for phase in np.flatnonzero(occurs.any(axis=0)).tolist()
+    }
 
 
 def measure_consistency(truth: Phases, predicted: Phases) -> Consistency:

@@ -10,6 +10,7 @@ import numpy as np
 from mosformer.config.dataset import Protocol
 from mosformer.config.reports import BootstrapSettings
 from mosformer.config.splits import SPLITS, Split
+from mosformer.evaluation.metrics import PHASE_METRICS, Confusion, score_each_phase
 from mosformer.evaluation.scored import Scored, video_accuracies
 from mosformer.evaluation.significance import Difference, differences_from
 from mosformer.formats.phases import UNLABELLED, Phases
@@ -53,17 +54,28 @@ class Results:
     def summary(self, row: Row, protocol: Protocol | None = None) -> Summary:
         return summarise(self.runs(row), protocol or self.panel.protocol)
 
-    def reference_for(self, wanted: str) -> str:
-        """Return the variant from which gains are measured. The baseline stands in for one that is not there."""
-        return "baseline" if not self.panel.row(wanted) and self.panel.row("baseline") else wanted
+    def by_phase(self, row: Row) -> dict[int, dict[str, float]]:
+        """Average each phase's scores over the runs in which the phase occurs."""
+        runs = [score_each_phase(run.confusions, self.panel.protocol) for run in self.runs(row)]
+        return {
+            phase: {name: float(np.mean([run[phase][name] for run in runs if phase in run])) for name in PHASE_METRICS}
+            for phase in sorted(set().union(*runs))
+        }
+
+    def confusion(self, row: Row) -> Confusion:
+        """Add up the confusion matrices of all test videos and runs."""
+        return np.sum([run.confusions.sum(axis=0) for run in self.runs(row)], axis=0)
+
+    def reference_for(self, wanted: str) -> Row:
+        """Return the row from which gains are measured: the wanted one, or else the baseline, or else the first."""
+        return self.panel.row(wanted) or self.panel.row("baseline") or min(self.panel.rows, key=sees_more)
 
     def against(self, reference: str, settings: BootstrapSettings) -> dict[str, Difference]:
-        """Compare every other row with that variant. The result is empty if the dataset lacks it."""
+        """Compare every other row with that variant."""
         if (reference, settings) not in self._differences:
             rows = {row.variant: self.runs(row) for row in self.panel.rows}
-            theirs = rows.pop(reference, None)
-            found = differences_from(theirs, rows, self.panel.protocol, settings) if theirs else {}
-            self._differences[reference, settings] = found
+            theirs = rows.pop(reference)
+            self._differences[reference, settings] = differences_from(theirs, rows, self.panel.protocol, settings)
         return self._differences[reference, settings]
 
     @cached_property
@@ -85,6 +97,11 @@ class Results:
                 np.mean([np.mean(truth[truth != UNLABELLED] == guess) for truth in labels["test"].values()])
             )
         return 100 * float(np.mean(accuracies))
+
+
+def sees_more(row: Row) -> bool:
+    """Tell whether a row is given more than an online method has, so that it is no rival of the others."""
+    return row.true_history or row.is_offline
 
 
 def summarise(runs: Sequence[Scored], protocol: Protocol) -> Summary:

@@ -15,6 +15,7 @@ from mosformer.evaluation.metrics import (
     measure_consistency,
     score_calibration,
     score_consistency,
+    score_each_phase,
     score_tallies,
     score_videos,
     tally,
@@ -71,6 +72,15 @@ class Scored:
     def overall(self, protocol: Protocol) -> dict[str, float]:
         """Score all the videos together."""
         return score_videos(self.confusions, protocol) | score_consistency(self._consistency) | self._calibration
+
+    def all_metrics(self, protocol: Protocol) -> dict[str, float]:
+        """Name every score as `metrics.parquet` does, where `recall_P1` is that of the first phase."""
+        scores = self.overall(protocol) | score_durations(self)
+        for phase, found in score_each_phase(self.confusions, protocol).items():
+            scores |= {f"{metric}_P{phase + 1}": value for metric, value in found.items()}
+        for (true, predicted), seconds in np.ndenumerate(self.confusions.sum(axis=0)):
+            scores[f"confusion_P{true + 1}_P{predicted + 1}"] = float(seconds)
+        return scores
 
     def per_video(self) -> dict[str, dict[str, float]]:
         """Score each video alone."""
@@ -169,4 +179,5 @@ def score_durations(run: Scored) -> dict[str, float]:
             if found.limits:
                 values["lower_limit"], values["upper_limit"] = found.limits
             scores |= {f"{quantity}_{name}{suffix}": value for name, value in values.items()}
+    del scores["duration_bias"]  # one phase gains what another loses, so over all phases it is always 0
     return scores

@@ -6,20 +6,22 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from mosformer.config.reports import PAGES, LatexSettings
 from mosformer.errors import InputError
 from mosformer.formats.files import atomic
-from mosformer.report.cells import Block, Line, Table, Value, arrange, value_lines
+from mosformer.report.cells import TICK, Block, Line, Table, Value, arrange, as_sentence, value_lines
 from mosformer.report.typesetting import (
     POINTS_A_MILLIMETRE,
     SMALL,
+    Verbatim,
     escape,
     escape_paragraph,
     fit_table,
+    in_widths,
     marks_width,
     printable,
     width_of,
@@ -34,7 +36,7 @@ _COLUMN_MILLIMETRES = 122  # what is wider stands across both columns of a page
 
 # Each float becomes a page of its own size.
 _PREAMBLE = r"""\documentclass{article}
-\usepackage{booktabs}
+\usepackage{amsmath,amssymb,booktabs}
 \pdfhorigin=1cm \pdfvorigin=1cm \belowcaptionskip=4pt
 \makeatletter
 \newcommand\startpage[1]{\setbox0\vbox\bgroup\hsize=#1\@parboxrestore\def\@captype{table}}
@@ -65,13 +67,32 @@ def to_latex(table: Table, settings: LatexSettings = LatexSettings()) -> str:  #
     if any(len(block.groups) > 1 for block in table.blocks):
         labels = "; ".join(group.label for group in dict.fromkeys(sorted(line.group for line in table.lines)))
         table = replace(table, caption=f"{table.caption} Lines separate the kinds of rows: {labels}.")
-    setter = _Setter(table, settings)
-    return "\n".join([r"% Needs \usepackage{booktabs}.", *(setter.bare() if settings.bare else setter.floats()), ""])
+    first, *further = in_widths(_with_users_latex(table, settings), settings)
+    setters = [_Setter(first, settings, is_first=True), *(_Setter(part, settings, is_first=False) for part in further)]
+    lines = [line for setter in setters for line in (setter.bare() if settings.bare else setter.floats())]
+    return "\n".join([r"% Needs \usepackage{booktabs}.", *lines, ""])
+
+
+def _with_users_latex(table: Table, settings: LatexSettings) -> Table:
+    """Put in the caption, the titles of rows and the headings that the user gave as LaTeX."""
+
+    def titled(line: Line) -> Line:
+        source = settings.titles.get(line.variant)
+        return line._replace(cells=[Verbatim(source), *line.cells[1:]]) if source else line
+
+    caption = settings.captions.get(table.name)
+    return replace(
+        table.with_lines(lambda lines: map(titled, lines)),
+        title=Verbatim(as_sentence(caption.latex)) if caption and caption.latex else as_sentence(table.title),
+        headings=[Verbatim(settings.headings[each]) if each in settings.headings else each for each in table.headings],
+    )
 
 
 class _Setter:
-    def __init__(self, table: Table, settings: LatexSettings) -> None:
-        self.table, self.settings, self.fit = table, settings, fit_table(table, settings)
+    """Sets a table that fits the page's width. Unless it `is_first`, it continues one with further columns."""
+
+    def __init__(self, table: Table, settings: LatexSettings, is_first: bool) -> None:
+        self.table, self.settings, self.is_first, self.fit = table, settings, is_first, fit_table(table, settings)
         self.count, self.line_height = len(table.headings), self.fit.size * _LEADING
         self.float_width = self.fit.millimetres * POINTS_A_MILLIMETRE
 
@@ -85,42 +106,44 @@ class _Setter:
         notes = self._paragraphs([table.warning], table.lines, self.fit.width).lines
         across = rf"\multicolumn{{{self.count}}}{{@{{}}p{{{self.fit.width:.1f}pt}}@{{}}}}"
         last_rows = [rf"{across}{{{_font(SMALL)}\raggedright {note}}} \\" for note in notes]
-        comments = [f"% {escape(text)}" for text in (f"{table.title}. {table.caption}", *table.remarks)]
+        comments = [f"% {escape(text)}" for text in (table.title, table.caption, *table.remarks)]
         if self._environment == "table*" and len(PAGES[self.settings.layout].widths) > 1:
             comments.insert(0, "% It is wider than a column: put it in a table*.")
-        return [*comments, r"\begingroup", *self._tabular(table.blocks, last_rows).lines, r"\endgroup"]
+        start = comments if self.is_first else [r"\par\medskip"]
+        return [*start, r"\begingroup", *self._tabular(table.blocks, last_rows).lines, r"\endgroup"]
 
     def floats(self) -> list[str]:
         """Set the table as floats. What is too tall for a page goes on in another float, with the same number."""
         room = PAGES[self.settings.layout].height * POINTS_A_MILLIMETRE
         parts: list[list[Block]] = [[]]
 
-        def fits(*blocks: Block, is_first: bool) -> bool:
-            return self._float(blocks, is_first).height <= room
+        def fits(*blocks: Block, is_next: bool = False) -> bool:
+            return self._float(blocks, self.is_first and len(parts) == 1 and not is_next).height <= room
 
         for block in self.table.blocks:
-            if parts[-1] and not fits(*parts[-1], block, is_first=len(parts) == 1) and fits(block, is_first=False):
+            if parts[-1] and not fits(*parts[-1], block) and fits(block, is_next=True):
                 parts.append([])  # rather than part a dataset
             lines: list[Line] = []
-            for line in block.lines:
-                if (lines or parts[-1]) and not fits(
-                    *parts[-1], block._replace(lines=[*lines, line]), is_first=len(parts) == 1
-                ):
-                    parts[-1].append(block._replace(lines=lines))
-                    parts.append([])
-                    lines = []
-                lines.append(line)
+            for _, same_row in groupby(block.lines, key=lambda line: line.cells[0]):
+                row = list(same_row)
+                for piece in [row] if fits(block._replace(lines=row), is_next=True) else [[line] for line in row]:
+                    if (lines or parts[-1]) and not fits(*parts[-1], block._replace(lines=[*lines, *piece])):
+                        parts[-1].append(block._replace(lines=lines))
+                        parts.append([])
+                        lines = []
+                    lines += piece
             parts[-1].append(block._replace(lines=lines))
-        return _joined([self._float(blocks, is_first=not index) for index, blocks in enumerate(parts)]).lines
+        return _joined([self._float(blocks, self.is_first and not index) for index, blocks in enumerate(parts)]).lines
 
     def _float(self, blocks: Sequence[Block], is_first: bool) -> Source:
         table, kind = self.table, self._environment
-        title = f"{table.title}." if is_first else f"{table.title}, continued."
+        texts = [text for text in (table.title, "" if is_first else "Continued.", table.warning) if text]
         # IEEE sets captions in small capitals, which are half as wide again.
-        caption_lines = wrap(f"Table 00. {title} {table.warning}", _CAPTION_SIZE, self.float_width / 1.2)
-        caption = escape_paragraph(f"{title} {table.warning}", _CAPTION_SIZE, self.float_width / 1.5)
+        caption_lines = wrap(" ".join(["Table 00.", *texts]), _CAPTION_SIZE, self.float_width / 1.2)
+        caption = " ".join(escape_paragraph(text, _CAPTION_SIZE, self.float_width / 1.5) for text in texts)
         if is_first:
-            heading = [rf"\caption{{{caption}}}", rf"\label{{tab:{table.name}}}"]
+            label = self.settings.labels.get(table.name, f"tab:{table.name}")
+            heading = [rf"\caption{{{caption}}}", rf"\label{{{label}}}"]
         else:
             heading = [r"\addtocounter{table}{-1}", rf"\caption[]{{{caption}}}"]
         lines = [line for block in blocks for line in block.lines]
@@ -161,6 +184,8 @@ class _Setter:
             rf"\begin{{tabular}}{{@{{}}{kinds}@{{}}}}",
             r"\toprule",
         ]
+        if self.table.components:
+            start.insert(0, r"\providecommand{\checkmark}{$\surd$}% The package amssymb has a better tick.")
         body = [source for block in blocks if block.lines for source in self._block(block)]
         end = [r"\bottomrule", *last_rows, r"\end{tabular}%"]
         return _joined([Source(start, _RULE), self._headings(), *body, Source(end, 2 * _RULE)])
@@ -168,8 +193,8 @@ class _Setter:
     def _headings(self) -> Source:
         """Set the headings, which may wrap, so that they all end on one line."""
         pairs = zip(self.table.headings, self.fit.columns, strict=True)
-        upwards = [[escape(text) for text in reversed(wrap(heading, self.fit.size, width))] for heading, width in pairs]
-        rows = self._rows(upwards)
+        texts = [[each] if isinstance(each, Verbatim) else wrap(each, self.fit.size, width) for each, width in pairs]
+        rows = self._rows([[escape(text) for text in reversed(lines)] for lines in texts])
         return rows._replace(lines=rows.lines[::-1])
 
     def _block(self, block: Block) -> Iterator[Source]:
@@ -179,13 +204,14 @@ class _Setter:
         for index, lines in enumerate(block.groups):
             if index:
                 yield Source([rf"\cmidrule{{1-{self.count}}}"], _RULE)
-            yield from map(self._line, lines)
+            for _, same_row in groupby(lines, key=lambda line: (line.variant, line.cells[0], line.notes)):
+                yield from (self._line(line, is_named=not place) for place, line in enumerate(same_row))
 
-    def _line(self, line: Line) -> Source:
+    def _line(self, line: Line, is_named: bool) -> Source:
         key, marks = self.settings.cite.get(line.variant), self.table.marks(line)
         after_name = (rf"\textsuperscript{{{marks}}}" if marks else "") + (rf" \cite{{{key}}}" if key else "")
         name = self._text(
-            str(line.cells[0]),
+            cast(str, line.cells[0]),
             self.fit.columns[0],
             after_name,
             marks_width(self.table, line, self.fit.size, self.settings),
@@ -194,7 +220,7 @@ class _Setter:
             self._text(cell, width) if isinstance(cell, str) else self._figures(cell)
             for cell, width in zip(line.cells[1:], self.fit.columns[1:], strict=True)
         ]
-        rows = self._rows([name, *others])
+        rows = self._rows([name if is_named else [], *others])
         is_tall = any(len(cell) > 2 for cell in others)
         return _joined([rows, Source([rf"\addlinespace[{_GAP}pt]"], _GAP)]) if is_tall else rows
 
@@ -218,7 +244,7 @@ class _Setter:
 
 
 def _figure(value: Value) -> str:
-    text = escape(value.text).replace("-", "$-$")
+    text = r"\checkmark" if value.text == TICK else escape(value.text).replace("-", "$-$")
     return rf"\textbf{{{text}}}" if value.is_best else text
 
 
@@ -228,13 +254,14 @@ def compile_tables(tables: Sequence[Path], target: Path, settings: LatexSettings
     widths, sources = PAGES[settings.layout].widths, [path.read_text("utf-8") for path in tables]
     if settings.bare:
         sources = [f"\\begin{{table*}}\n{source}\\end{{table*}}\n" for source in sources]
-    document = [_PREAMBLE % (widths[0], widths[-1]), r"\begin{document}", *sources, r"\end{document}"]
+    preamble = [_PREAMBLE % (widths[0], widths[-1]), settings.preamble]
+    document = [*preamble, r"\begin{document}", *sources, r"\end{document}"]
     with tempfile.TemporaryDirectory() as folder, atomic(target) as partial:
         Path(folder, "tables.tex").write_text("\n".join(document), "utf-8")
         command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "-no-shell-escape", "tables.tex"]
         latex = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
         if latex.returncode:
-            raise InputError(
-                f"{target}: pdflatex failed: {' '.join(re.findall('^! (.*)', latex.stdout, re.MULTILINE))}"
-            )
+            fault = re.search(r"^! (.*(?:\n.*)?)", latex.stdout, re.MULTILINE)  # its second line shows the place
+            cause = " ".join(fault[1].split()) if fault else "it gave no reason"
+            raise InputError(f"{target}: pdflatex failed: {cause}. Your own macros and packages go in `latex.preamble`")
         shutil.copyfile(Path(folder, "tables.pdf"), partial)

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
-from mosformer.config.reports import BootstrapSettings
-from mosformer.evaluation.results import Results, Summary
+from mosformer.config.reports import BootstrapSettings, GainsSettings, LatexSettings
+from mosformer.evaluation.results import Results, Summary, sees_more
 from mosformer.evaluation.significance import LEVEL, Gain, fewest_to_tell
 from mosformer.report.cells import Block, Cell, Group, Line, Table, Value
 from mosformer.report.wording import counted, marked_title, row_notes
@@ -22,7 +22,7 @@ def blocks_of(datasets: Iterable[Results], lines: Callable[[Results], Iterable[L
 
 
 def group_of(row: Row) -> Group:
-    return Group.SEES_MORE if row.true_history or row.is_offline else Group.OURS if row.is_ours else Group.RERUN
+    return Group.SEES_MORE if sees_more(row) else Group.OURS if row.is_ours else Group.RERUN
 
 
 def line_of(row: Row, cells: Sequence[Cell], stale: Collection[str], measures: str = "") -> Line:
@@ -31,6 +31,11 @@ def line_of(row: Row, cells: Sequence[Cell], stale: Collection[str], measures: s
 
 def reported_metrics(panel: Panel) -> list[str]:
     return ["accuracy", "precision", "recall", "jaccard" if panel.protocol == "pooled" else "f1"]
+
+
+def phase_score(panel: Panel, latex: LatexSettings) -> str:
+    """Name the score that is shown for each phase."""
+    return latex.phase_score or reported_metrics(panel)[-1]
 
 
 def reported_headings(datasets: Iterable[Results]) -> list[str]:
@@ -68,7 +73,7 @@ def gains_table(
     """Tabulate each row's gain over the variant `reference`. `on_scores` is the caption's text on the scores."""
 
     def lines(results: Results) -> Iterator[Line]:
-        own_reference = results.reference_for(reference)
+        own_reference = results.reference_for(reference).variant
         metrics, compared = reported_metrics(results.panel), results.against(own_reference, bootstrap)
         for row in sorted(results.panel.rows, key=lambda row: row.variant != own_reference):
             cells, record, test = score_cells(results.summary(row), metrics), [], []
@@ -80,26 +85,29 @@ def gains_table(
                     test = [p_value(found.test.corrected), Value(found.test.uncorrected, "", "uncorrected")]
             yield line_of(row, [*cells, record, test], stale)
 
-    references = [each.panel.row(reference) for each in datasets] + [each.panel.row("baseline") for each in datasets]
-    titles = [marked_title(row, stale) for row in references if row]
+    usual = usual_reference(datasets, reference)
     caption = (
-        f"Below a score stands its gain over {titles[0] if titles else reference}, with a 95% interval from a paired "
+        f"Below a score stands its gain over {marked_title(usual, stale)}, with a 95% interval from a paired "
         f"bootstrap over videos ({bootstrap.resamples:,} resamples). Videos counts those won : lost, by accuracy. "
         "p is from a two-sided Wilcoxon signed-rank test on the videos' accuracies, corrected by Holm's method for "
         f"all rows of the dataset. {on_scores}"
     )
-    remarks = [remark for results in datasets for remark in _remarks(results, reference)]
+    remarks = [remark for results in datasets for remark in _remarks(results, reference, usual)]
     headings = ["Method", *reported_headings(datasets), "Videos", "p"]
     return Table(name, title, caption, headings, blocks_of(datasets, lines), remarks)
 
 
-def _remarks(results: Results, reference: str) -> Iterator[str]:
-    panel, videos = results.panel, len(results.test_labels)
-    if not (row := panel.row(results.reference_for(reference))):
-        yield f"{panel.title} has no {reference} to gain on."
-        return
-    if row.variant != reference:
-        yield f"{panel.title} has no {reference}, so its gains are over {row.title}."
+def usual_reference(datasets: Sequence[Results], wanted: str) -> Row:
+    """Return the reference that a table names. A dataset that has another one gets a remark."""
+    return min((results.reference_for(wanted) for results in datasets), key=lambda row: row.variant != wanted)
+
+
+def _remarks(results: Results, wanted: str, usual: Row) -> Iterator[str]:
+    panel, videos, reference = results.panel, len(results.test_labels), results.reference_for(wanted)
+    if reference.variant != usual.variant:
+        yield f"The gains on {panel.title} are over {reference.title}."
+    elif wanted not in (reference.variant, GainsSettings().reference):
+        yield f"{panel.title} has no {wanted}, so its gains are over {reference.title}."
     if videos < _FEWEST_FOR_INTERVALS:
         yield f"{panel.title} has too few test videos ({videos}) for sound intervals."
     if (tests := len(panel.rows) - 1) and videos < (fewest := fewest_to_tell(tests)):

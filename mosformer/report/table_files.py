@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mosformer.config.reports import LatexSettings
 from mosformer.formats.files import write_text
-from mosformer.report.cells import Cell, Table, arrange, cell_lines, in_groups, value_lines
+from mosformer.report.cells import Cell, Table, arrange, as_sentence, cell_lines, value_lines
 from mosformer.report.latex import to_latex
 
 TABLE_SUFFIXES = (".tex", ".csv", ".md")
@@ -23,32 +23,31 @@ def write_table_file(path: Path, table: Table, latex: LatexSettings) -> None:
 
 def to_csv(table: Table) -> str:
     """Write a table as CSV, with each number unrounded and in a column of its own."""
-    records = []
+    headings = ["Dataset", *table.headings, "Notes"]
+    records: list[dict[tuple[str, str], object]] = []  # by heading, and by the name of a value under it
     for block in table.blocks:
         for line in block.lines:
-            record: dict[str, object] = {"Dataset": inert(block.title)}
-            for heading, cell in zip(table.headings, line.cells, strict=True):
-                if isinstance(cell, str):
-                    record[heading] = inert(cell)
-                else:
-                    record |= {f"{heading} {value.name}".strip(): value.number for value in cell}
-            records.append({**record, "Notes": " ".join(line.notes)})
-    order = ["Dataset", *table.headings, "Notes"]
-    names = dict.fromkeys(name for record in sorted(records, key=len, reverse=True) for name in record) or order
+            record: dict[tuple[str, str], object] = {}
+            for heading, cell in zip(headings, [block.title, *line.cells, " ".join(line.notes)], strict=True):
+                values = {"": inert(cell)} if isinstance(cell, str) else {value.name: value.number for value in cell}
+                record |= {(heading, name): value for name, value in values.items()}
+            records.append(record)
+    found = dict.fromkeys(column for record in sorted(records, key=len, reverse=True) for column in record)
+    columns = sorted(found, key=lambda column: headings.index(column[0])) or [(heading, "") for heading in headings]
     text = io.StringIO()
-    writer = csv.DictWriter(text, sorted(names, key=lambda name: _place(name, order)), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(records)
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(inert(" ".join(column).strip()) for column in columns)
+    writer.writerows([record.get(column) for column in columns] for record in records)
     return text.getvalue()
-
-
-def _place(column: str, headings: list[str]) -> int:
-    return headings.index(max((heading for heading in headings if column.startswith(heading)), key=len))
 
 
 def inert(text: str) -> str:
     """Quote a text that a spreadsheet would take for a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _heading(table: Table) -> str:
+    return f"{as_sentence(table.title)} {table.warning}".strip()
 
 
 def to_markdown(table: Table) -> str:
@@ -61,7 +60,7 @@ def to_markdown(table: Table) -> str:
                 cells[0] += f"<sup>{table.marks(line)}</sup>"
             rows.append([escape_markdown(block.title), *cells])
     paragraphs = [
-        f"**{escape_markdown(f'{table.title}. {table.warning}'.strip())}** {escape_markdown(table.caption)}",
+        f"**{escape_markdown(_heading(table))}** {escape_markdown(table.caption)}",
         "\n".join(f"| {' | '.join(cells)} |" for cells in rows),
         *map(escape_markdown, table.remarks),
         *(f"<sup>{mark}</sup> {escape_markdown(note)}" for note, mark in table.notes.items()),
@@ -84,7 +83,7 @@ def escape_markdown(text: str) -> str:
 
 def to_text(table: Table) -> str:
     """Write a table in aligned columns, with its notes but without its caption."""
-    table = in_groups(table)
+    table = arrange(table)
     entries: list[str | list[str]] = [list(table.headings)]  # a dataset's title stands across the columns
     for block in table.blocks:
         entries.append(block.title)
@@ -97,4 +96,4 @@ def to_text(table: Table) -> str:
     ]
     body = [each if isinstance(each, str) else "  ".join(map(str.ljust, each, widths)).rstrip() for each in entries]
     notes = [f"[{mark}] {note}" for note, mark in table.notes.items()]
-    return "\n".join([f"{table.title}. {table.warning}".strip(), *body, *table.remarks, *notes]) + "\n"
+    return "\n".join([_heading(table), *body, *table.remarks, *notes]) + "\n"

@@ -8,25 +8,27 @@ from typing import NamedTuple
 import numpy as np
 
 from mosformer.config.dataset import PROTOCOLS
-from mosformer.config.reports import TABLE_COLUMNS, BootstrapSettings, GainsSettings
+from mosformer.config.reports import TABLE_COLUMNS, BootstrapSettings, GainsSettings, LatexSettings
 from mosformer.evaluation.cases import CASES
 from mosformer.evaluation.long_form import read_stale
-from mosformer.evaluation.metrics import BINS, OVERLAPS, PHASE_METRICS
+from mosformer.evaluation.metrics import BINS, OVERLAPS, PHASE_METRICS, row_shares
 from mosformer.evaluation.results import Results, Summary
 from mosformer.evaluation.scored import QUANTITIES, agreement, by_phase, find_pairs
 from mosformer.formats.files import Format
 from mosformer.formats.model_file import Agreement
 from mosformer.formats.phases import UNLABELLED
 from mosformer.report import wording
-from mosformer.report.cells import Cell, Group, Line, Table, Value
+from mosformer.report.cells import Cell, Group, Line, Table, Value, as_asked
 from mosformer.report.scores import (
     HEADINGS,
     blocks_of,
     gains_table,
     line_of,
+    phase_score,
     reported_headings,
     reported_metrics,
     score_cells,
+    usual_reference,
 )
 from mosformer.runs.comparison import Comparison, Panel, Row
 
@@ -80,11 +82,16 @@ class Tables:
         cases: Sequence[Path] = (),
         costs: Path | None = None,
         reference: str = GainsSettings().reference,
+        latex: LatexSettings = LatexSettings(),  # noqa: B008
     ) -> None:
         self.datasets = [Results(panel) for panel in comparison.panels]
-        self.for_studies = comparison.for_studies
+        self.for_studies, self.latex = comparison.for_studies, latex
         self.stale, self.bootstrap, self.reference = read_stale(metrics), bootstrap, reference
         self.cases, self.costs = {path.parent.name: CASES.read_json(path) for path in cases}, costs
+
+    def build(self, name: str) -> Table:
+        """Build a table by its name, with the user's caption and ticks."""
+        return as_asked(getattr(self, name)(), self.latex)
 
     def table1(self) -> Table:
         def lines(results: Results) -> Iterator[Line]:
@@ -106,7 +113,13 @@ class Tables:
         )
 
     def table2(self) -> Table:
-        return self._gains("table2", "What each memory adds", [each for each in self.datasets if each.panel.ablated])
+        datasets = [results for results in self.datasets if results.panel.ablated]
+        variants = {row.variant for results in datasets for row in results.panel.rows}
+        has_users_own = any(row.is_users_own for results in datasets for row in results.panel.rows)
+        reference = usual_reference(datasets, self.reference)
+        is_the_papers = reference.variant == "baseline" and variants & {"S", "L"} and not has_users_own
+        title = "What each memory adds" if is_the_papers else f"Gains over {reference.title}"
+        return self._gains("table2", title, datasets)
 
     def gains(self) -> Table:
         return self._gains("gains", "Gains on every dataset", self.datasets)
@@ -114,6 +127,40 @@ class Tables:
     def _gains(self, name: str, title: str, datasets: Sequence[Results]) -> Table:
         on_scores = wording.describe_scores(datasets)
         return gains_table(name, title, datasets, self.reference, self.bootstrap, on_scores, self.stale)
+
+    def phases(self) -> Table:
+        def lines(results: Results) -> Iterator[Line]:
+            shown = phase_score(results.panel, self.latex)
+            for row in results.panel.rows:
+                scores = results.by_phase(row)
+                yield self._line(row, [_phase_cell(scores.get(phase), shown) for phase in range(len(headings))])
+
+        headings = _phase_headings(self.datasets)
+        scores = {results.panel.title: HEADINGS[phase_score(results.panel, self.latex)] for results in self.datasets}
+        names = " or ".join(sorted(set(scores.values()), reverse=True))
+        which = "; ".join(f"{score} on {title}" for title, score in scores.items()) if " or " in names else names
+        caption = f"{which}, in percent. {wording.describe_phase_scores(self.datasets)}"
+        blocks, remarks = blocks_of(self.datasets, lines), _phase_names(self.datasets)
+        return Table("phases", f"{names} of each phase", caption, ["Method", *headings], blocks, remarks)
+
+    def confusion(self) -> Table:
+        def lines(results: Results) -> Iterator[Line]:
+            for row in results.panel.rows:
+                seconds = results.confusion(row)
+                for phase in np.flatnonzero(seconds.any(axis=1)):
+                    cells = [
+                        [Value(float(share), "{:.0f}" if count else ""), Value(int(count), "", "seconds")]
+                        for share, count in zip(row_shares(seconds)[phase], seconds[phase], strict=True)
+                    ]
+                    yield self._line(row, [headings[phase], *cells, *[()] * (len(headings) - len(cells))])
+
+        headings = _phase_headings(self.datasets)
+        caption = (
+            "A line is a true phase, and gives the percentage of its seconds that were predicted as each phase, over "
+            "the test videos of all runs. A cell is empty if there was no such second."
+        )
+        blocks, remarks = blocks_of(self.datasets, lines), _phase_names(self.datasets)
+        return Table("confusion", "Confusion matrices", caption, ["Method", "True phase", *headings], blocks, remarks)
 
     def cost(self) -> Table:
         assert self.costs
@@ -223,14 +270,12 @@ class Tables:
     def reproduction(self) -> Table:
         def lines(results: Results) -> Iterator[Line]:
             metrics = reported_metrics(results.panel)
-            for paper in published_for(results.panel):
-                row = results.panel.row(paper.variant)
-                if row and not (row.departures or row.is_users_own or row.trained_on):
-                    ours = results.summary(row)
-                    differences = [[Value(ours.mean[metric] - paper.scores[metric], "{:+.1f}")] for metric in metrics]
-                    yield (measured := self._line(row, ["measured", *score_cells(ours, metrics)]))
-                    yield measured._replace(cells=[row.title, "paper", *_quoted(paper, metrics)], notes=paper.notes)
-                    yield measured._replace(cells=[row.title, "difference", *differences])
+            for paper, row in _reruns(results.panel):
+                ours = results.summary(row)
+                differences = [[Value(ours.mean[metric] - paper.scores[metric], "{:+.1f}")] for metric in metrics]
+                yield (measured := self._line(row, ["measured", *score_cells(ours, metrics)]))
+                yield measured._replace(cells=[row.title, "paper", *_quoted(paper, metrics)], notes=paper.notes)
+                yield measured._replace(cells=[row.title, "difference", *differences])
 
         datasets = [results for results in self.datasets if results.panel.official]
         headings = ["Method", "Source", *reported_headings(datasets)]
@@ -244,6 +289,39 @@ class Tables:
 
     def _line(self, row: Row, cells: Sequence[Cell], measures: str = "") -> Line:
         return line_of(row, cells, self.stale, measures)
+
+
+def table_names(comparison: Comparison) -> list[str]:
+    """Name the tables that have something to say about the methods that are run."""
+    panels = comparison.panels
+    applies = {
+        "table3": any(all(row and not row.trained_on for row in map(each.row, ("baseline", "M"))) for each in panels),
+        "gains": not all(panel.ablated for panel in panels),
+        "reproduction": any(_reruns(panel) for panel in panels),
+    }
+    return [name for name in TABLE_COLUMNS if applies.get(name, True)]
+
+
+def _reruns(panel: Panel) -> list[tuple[Published, Row]]:
+    """Pair each of the paper's rows with ours, where that is the same method trained on the same videos."""
+    pairs = ((paper, panel.row(paper.variant)) for paper in published_for(panel))
+    return [(paper, row) for paper, row in pairs if row and not (row.departures or row.is_users_own or row.trained_on)]
+
+
+def _phase_headings(datasets: Sequence[Results]) -> list[str]:
+    return [_code(phase) for phase in range(max(len(results.panel.phases) for results in datasets))]
+
+
+def _phase_names(datasets: Sequence[Results]) -> list[str]:
+    return [f"{each.panel.title}: {', '.join(wording.numbered(each.panel.phases))}." for each in datasets]
+
+
+def _phase_cell(scores: dict[str, float] | None, shown: str) -> list[Value]:
+    """Show one of a phase's scores. The CSV file has all of them."""
+    if scores is None:
+        return []
+    others = [Value(value, "", HEADINGS[metric]) for metric, value in scores.items() if metric != shown]
+    return [Value(scores[shown], name=HEADINGS[shown], merit=round(scores[shown], 1)), *others]
 
 
 def _quoted(paper: Published, metrics: Sequence[str]) -> list[list[Value]]:

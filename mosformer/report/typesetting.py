@@ -5,10 +5,12 @@ scaled. Where room is short, headings and intervals go on further lines, then th
 wrap.
 """
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, Self
 
 from mosformer.config.reports import PAGES, LatexSettings
 from mosformer.report.cells import Line, Table, Value, value_lines
@@ -57,6 +59,17 @@ _ENOUGH_FOR_TEXT = 62  # a column of names may wrap at this width, but is not sq
 _WIDEST_GAP = 12
 
 
+class Verbatim(str):
+    """LaTeX that the user wrote, which is set as it is. As a string, it is a text that takes about as much room."""
+
+    source: str
+
+    def __new__(cls, source: str) -> Self:
+        text = super().__new__(cls, re.sub(r"[{}$_^]", "", re.sub(r"\\([A-Za-z]+|.)", "M", source)))
+        text.source = f"{{{source}}}"  # so that a change of font ends with it
+        return text
+
+
 def printable(text: str) -> str:
     """Put a text on one line, with the code of each letter that pdflatex would stop at."""
     return "".join(map(_printable_character, unicodedata.normalize("NFC", " ".join(text.split()))))
@@ -68,6 +81,8 @@ def _printable_character(character: str) -> str:
 
 
 def escape(text: str) -> str:
+    if isinstance(text, Verbatim):
+        return text.source
     return "".join(_ESCAPES.get(character, character) for character in printable(text))
 
 
@@ -79,6 +94,8 @@ def width_of(text: str, size: int, bold: bool = False) -> float:
 
 def escape_paragraph(text: str, size: int, width: float) -> str:
     """Escape a paragraph, in which a word that is wider than a line may break."""
+    if isinstance(text, Verbatim):
+        return text.source
     words = (r"\allowbreak{}".join(map(escape, _pieces(word, size, width))) for word in printable(text).split())
     return " ".join(words)
 
@@ -120,6 +137,7 @@ class Fit(NamedTuple):
     is_wrapped: bool
     gap: float
     columns: list[float]  # their widths
+    holds: bool  # whether the float is wide enough
 
     @property
     def width(self) -> float:
@@ -137,15 +155,32 @@ def fit_table(table: Table, settings: LatexSettings) -> Fit:
             room = millimetres * POINTS_A_MILLIMETRE - style.gap * (len(most) - 1)
             columns = _share(room, least, most)
             gap = min(style.gap + (room - sum(columns)) / max(len(most) - 1, 1), _WIDEST_GAP)
-            fit = Fit(millimetres, style.size, style.is_wrapped, int(10 * gap) / 10, columns)
             # Names wrap only once the rest has.
             needed = [
                 min(widest, max(narrowest, _ENOUGH_FOR_TEXT)) if style.is_wrapped else widest
                 for narrowest, widest in zip(least, most, strict=True)
             ]
-            if sum(needed) <= room:
+            fit = Fit(millimetres, style.size, style.is_wrapped, int(10 * gap) / 10, columns, sum(needed) <= room)
+            if fit.holds:
                 return fit
     return fit
+
+
+def in_widths(table: Table, settings: LatexSettings) -> list[Table]:
+    """Divide a table with too many columns, such as one for each phase, into the fewest tables that fit."""
+    scores = [column for column in range(len(table.headings)) if column not in table.naming_columns]
+    for count in range(1, len(scores) + 1):
+        size = math.ceil(len(scores) / count)
+        batches = [scores[start : start + size] for start in range(0, len(scores), size)]
+        parts = [table.with_columns([*table.naming_columns, *batch]) for batch in batches] if count > 1 else [table]
+        if all(fit_table(part, settings).holds for part in parts):
+            return [part.with_lines(partial(_with_figures, first=len(table.naming_columns))) for part in parts]
+    return [table]
+
+
+def _with_figures(lines: Sequence[Line], first: int) -> Sequence[Line]:
+    """Leave out a dataset that has nothing in these columns, as one with fewer phases."""
+    return lines if any(any(line.cells[first:]) for line in lines) else []
 
 
 def marks_width(table: Table, line: Line, size: int, settings: LatexSettings) -> float:
@@ -157,7 +192,8 @@ def marks_width(table: Table, line: Line, size: int, settings: LatexSettings) ->
 def _needs(table: Table, column: int, style: Style, settings: LatexSettings) -> tuple[float, float]:
     """Return the least and the most room that a column can use."""
     heading = table.headings[column]
-    least = max(width_of(part, style.size) for part in (heading.split() if style.is_wrapped else [heading]))
+    may_wrap = style.is_wrapped and not isinstance(heading, Verbatim)
+    least = max(width_of(printable(part), style.size) for part in (heading.split() if may_wrap else [heading]))
     most = least
     for line in table.lines:
         if isinstance(cell := line.cells[column], str):

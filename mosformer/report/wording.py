@@ -20,6 +20,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + "s" * (count != 1)
 
 
+def numbered(phases: Sequence[str]) -> list[str]:
+    """Name each phase as tables and figures do, with its number first."""
+    return [f"P{number} {name.replace('_', ' ')}" for number, name in enumerate(phases, start=1)]
+
+
 def is_stale(row: Row, stale: Collection[str]) -> bool:
     return any(run.folder in stale for run in row.runs)
 
@@ -89,6 +94,17 @@ def describe_scores(datasets: Sequence[Results]) -> str:
         f"deviation over videos (population form). {describe_runs(datasets)} {describe_splits(datasets)} "
         f"{last_column}{describe_protocols(used)}"
     )
+
+
+def describe_phase_scores(datasets: Sequence[Results]) -> str:
+    ways = {"pooled": "over all test videos joined", "per-video": "in each test video that has it, and averaged"}
+    protocols = {results.panel.title: results.panel.protocol for results in datasets}
+    if len(used := set(protocols.values())) == 1:
+        how = ways[used.pop()]
+    else:
+        how = "; ".join(f"on {title} {ways[protocol]}" for title, protocol in protocols.items())
+    has_runs = any(len(row.runs) > 1 for results in datasets for row in results.panel.rows)
+    return f"A phase is scored {how}.{' Rows are means over their runs (seeds × folds).' if has_runs else ''}"
 
 
 def judge_durations(card: ModelCard, scores: HeldOut) -> str:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from mosformer.config.reports import TABLE_NAMES, BootstrapSettings, FigureSettings, GainsSettings, LatexSettings
+from mosformer.config.reports import BootstrapSettings, FigureSettings, GainsSettings, LatexSettings
 from mosformer.config.section import Section, fingerprint
 from mosformer.config.splits import SPLITS
 from mosformer.evaluation.long_form import read_stale, require_current, write_metrics
@@ -90,21 +90,13 @@ class ReportJob(Section):
     agreement: Path | None = None
 
 
-def table_names(comparison: Comparison) -> list[str]:
-    applies = {
-        "gains": not all(panel.ablated for panel in comparison.panels),
-        "reproduction": any(panel.official for panel in comparison.panels),
-    }
-    return [name for name in TABLE_NAMES if applies.get(name, True)]
-
-
 def tables_of(job: ReportJob) -> Tables:
-    return Tables(job.comparison, job.metrics, job.bootstrap, job.cases, job.costs, job.gains.reference)
+    return Tables(job.comparison, job.metrics, job.bootstrap, job.cases, job.costs, job.gains.reference, job.latex)
 
 
 def table(job: ReportJob, *files: Path) -> None:
     (name,) = job.tables
-    built = getattr(tables_of(job), name)()
+    built = tables_of(job).build(name)
     for file in files:
         write_table_file(file, built, job.latex)
 

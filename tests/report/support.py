@@ -68,7 +68,8 @@ def make_up(settings, truth=operation, predict=with_errors, videos=2, stale=()):
     write_metrics(comparison, metrics, Path("per_video.parquet"), stale_runs)
     COSTS.write_json(costs, device="a stand-in", models=dict.fromkeys(costed_runs(comparison), COST))
     CASES.write_json(cases, found=True, cases=[{**CASE, "erased": [2, 3, 4]}])
-    return Tables(comparison, metrics, plan.settings.bootstrap, [cases], costs, plan.settings.gains.reference)
+    used = plan.settings
+    return Tables(comparison, metrics, used.bootstrap, [cases], costs, used.gains.reference, used.latex)
 
 
 def _write_run(row, run, predicted, phases):

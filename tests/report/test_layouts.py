@@ -51,7 +51,10 @@ def test_a_table_that_is_too_wide_is_noticed(full_report, tmp_path):
 @pytest.mark.parametrize("layout", ["lncs", "ieee"])
 def test_a_bare_tabular_fits_the_float_that_it_asks_for(full_report, tmp_path, layout):
     settings = LatexSettings(layout=layout, bare=True, rows={"all": ["baseline", "M", "M*"]})
-    tabulars = [to_latex(table, settings) for name, table in full_report.built.items() if name != "durations"]
+    taller_than_a_page = ("durations", "confusion")
+    tabulars = [
+        to_latex(table, settings) for name, table in full_report.built.items() if name not in taller_than_a_page
+    ]
     floats = {each: "table*" if "put it in a table*" in each else "table" for each in tabulars}
     sources = [f"\\begin{{{kind}}}\n{each}\\end{{{kind}}}" for each, kind in floats.items()]
     assert misfits(tmp_path, layout, sources) == []

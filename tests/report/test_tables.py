@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from mosformer.config.reports import TABLE_NAMES, LatexSettings
@@ -11,10 +12,12 @@ from mosformer.config.settings import load_settings
 from mosformer.errors import InputError
 from mosformer.evaluation.results import Results
 from mosformer.formats.tables import split_path, write_label_table
+from mosformer.plan.plan import Plan
 from mosformer.report.latex import compile_tables, to_latex
 from mosformer.report.page import render_page
 from mosformer.report.ribbons import choose_videos
 from mosformer.report.table_files import to_csv, to_markdown
+from mosformer.report.tables import table_names
 from tests.report.support import make_up
 from tests.support import RIVALS, require_program
 
@@ -189,6 +192,14 @@ def test_columns_can_be_chosen_and_the_tabular_can_be_bare(tables):
         ({"latex": {"rows": {"all": "TecNo"}}}, "did you mean 'TeCNO'"),
         ({"latex": {"cite": {"M": r"\cite{ding}"}}}, "is not a key"),
         ({"latex": {"columns": {"table1": "Jacard"}}}, "did you mean 'Jaccard'"),
+        ({"latex": {"captions": {"tabel2": "Ours"}}}, "did you mean 'table2'"),
+        ({"latex": {"labels": {"table2": r"\label{tab:a}"}}}, "is not a label"),
+        ({"latex": {"ticks": {"table2": {"Memory": ["S", "Tecno"]}}}}, "ticks.table2.Memory: unknown row 'Tecno'"),
+        ({"latex": {"ticks": {"table2": {"Recall": "S"}}}}, "cannot head a column of ticks"),
+        ({"latex": {"headings": {"Acuracy": "A"}}}, "did you mean 'Accuracy'"),
+        ({"latex": {"titles": {"M": "$\alpha$"}}}, "use single quotes"),
+        ({"latex": {"titles": {"M": r"\textbf{M"}}}, "without its partner"),
+        ({"latex": {"captions": {"table1": {"latex": "In %"}}}}, "is LaTeX, in which % is written"),
         ({"gains": {"reference": "Baseline"}}, "did you mean 'baseline'"),
     ],
 )
@@ -232,3 +243,79 @@ def test_the_guess_is_the_commonest_phase_of_the_training_videos(tables):
     for split, phases in {"train": [1, 1, 1, 0], "test": [0, 0, 0, 1]}.items():
         write_label_table(split_path(Path(panel.labels[0]), split), {"video": np.array(phases)}, panel.phases)
     assert Results(panel).guess_accuracy() == 25
+
+
+ABLATION = {"preset": "sample", "use_variants": ["TeCNO", "deep"], "variants": {"deep": {"method": "tecno"}}}
+
+
+def test_no_table_is_about_a_method_that_was_not_run(tables):
+    def names(**settings):
+        return set(table_names(Plan(load_settings(settings)).comparison()))
+
+    own_alone = {**ABLATION, "preset": "paper", "use_datasets": "cholec80", "use_variants": ["deep"]}
+    assert names(preset="paper") - names(**own_alone) == {"table3", "gains", "reproduction"}
+    table = tables(**ABLATION).table2()
+    assert table.title == "Gains over TeCNO"
+    assert [row["Accuracy gain"] for row in records(table)] == ["", "0.0"]
+    assert not re.search("baseline|memory", to_latex(table))
+    assert tables(preset="paper").table2().title == "What each memory adds"
+
+
+def test_captions_labels_and_ticks_reach_every_format_as_text(tables):
+    latex = {
+        "captions": {"table2": "Is 5% of $x_1$ enough?"},
+        "labels": {"table2": "tab:ablation"},
+        "ticks": {"table2": {"=Deep & wide": "deep", "Causal": ["TeCNO", "deep"]}},
+        "columns": {"table2": "Accuracy"},
+    }
+    built = tables(**ABLATION, latex=latex)
+    table = built.build("table2")
+    source = to_latex(table, built.latex)
+    assert "\\caption{Is 5\\% of \\$x\\_1\\$ enough?}\n\\label{tab:ablation}" in source
+    assert r"Method & =Deep \& wide & Causal & Accuracy \\" in source
+    assert re.findall(r"^(\w+)\S* & (\S*) & (\\checkmark) &", source, re.MULTILINE) == [
+        ("TeCNO", "", r"\checkmark"),
+        ("deep", r"\checkmark", r"\checkmark"),
+    ]
+    assert [(row["'=Deep & wide"], row["Causal"]) for row in records(table)] == [("0", "1"), ("1", "1")]
+    assert to_markdown(table).startswith(r"**Is 5% of \$x\_1\$ enough?**")
+    assert to_markdown(table).count("✓") == 3
+
+
+def test_latex_is_passed_on_only_where_the_user_says_so(tables, tmp_path):
+    latex = {
+        "captions": {"table2": {"latex": r"\ours{} with $\alpha$", "text": "Ours with alpha"}},
+        "titles": {"deep": r"\ours$_{\text{deep}}$"},
+        "headings": {"Accuracy": r"Acc. $\uparrow$"},
+        "ticks": {"table2": {"Deep": "deep"}},
+    }
+    built = tables(**ABLATION, latex=latex)
+    table = built.build("table2")
+    source = to_latex(table, built.latex)
+    for wanted in (r"\caption{{\ours{} with $\alpha$.}}", r"{\ours$_{\text{deep}}$}", r"& {Acc. $\uparrow$} &"):
+        assert wanted in source
+    assert to_markdown(table).startswith("**Ours with alpha.**")
+    assert "ours" not in to_csv(table)
+
+    require_program("pdflatex")
+    (tmp_path / "table2.tex").write_text(source)
+    with pytest.raises(InputError, match=r"Undefined control sequence.*ours.*`latex.preamble`"):
+        compile_tables([tmp_path / "table2.tex"], tmp_path / "tables.pdf", built.latex)
+    compile_tables([tmp_path / "table2.tex"], tmp_path / "tables.pdf", LatexSettings(preamble=r"\def\ours{Ours}"))
+    assert (tmp_path / "tables.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_each_phase_and_the_confusion_matrix_are_in_the_tables_and_the_metrics(tables):
+    built = tables(preset="sample", use_variants=["M"], latex={"phase_score": "recall"})
+    (row,) = records(built.phases())
+    found = [float(row[f"{phase} {score}"]) for phase in ("P1", "P2") for score in ("Precision", "Recall", "Jaccard")]
+    assert found == pytest.approx([100, 50, 50, 200 / 3, 100, 200 / 3])
+    assert "| 50.0 | 100.0 |  |" in to_markdown(built.phases())
+    columns = ("True phase", "P1", "P2", "P2 seconds")
+    assert [[row[column] for column in columns] for row in records(built.confusion())] == [
+        ["P1", "50.0", "50.0", "2"],
+        ["P2", "0.0", "100.0", "4"],
+    ]
+    metrics = pd.read_parquet("metrics.parquet").query("split == 'test' and protocol == 'pooled'").set_index("metric")
+    assert metrics.value[["recall_P1", "f1_P2", "confusion_P1_P2", "confusion_P2_P1"]].tolist() == [50, 80, 2, 0]
+    assert not {"recall_P3", "duration_bias"} & set(metrics.index)

@@ -4,8 +4,7 @@ import yaml
 from mosformer.config.settings import load_settings
 from mosformer.plan.plan import Plan
 from mosformer.report.style import panel_title
-from mosformer.report.tables import published_for
-from mosformer.stages.reports import table_names
+from mosformer.report.tables import published_for, table_names
 from tests.support import EVIDENCE, RIVALS
 from tests.workflow.support import snakemake
 

@@ -16,7 +16,17 @@ def run_of(finished, variant):
 
 def test_the_tables_and_figures_are_built(finished):
     folder = finished.folder
-    for name in ("table1", "table2", "table3", "consistency", "calibration", "durations", "protocols"):
+    for name in (
+        "table1",
+        "table2",
+        "table3",
+        "phases",
+        "confusion",
+        "consistency",
+        "calibration",
+        "durations",
+        "protocols",
+    ):
         for suffix in (".tex", ".csv", ".md"):
             table = (folder / "results" / name).with_suffix(suffix).read_text()
             assert table == (folder / "results/demo" / name).with_suffix(suffix).read_text()
@@ -30,9 +40,11 @@ def test_the_tables_and_figures_are_built(finished):
 def test_the_metrics_are_long_form_and_follow_from_the_predictions(finished):
     metrics = pd.read_parquet(finished.folder / "results/metrics.parquet")
     assert list(metrics) == ["dataset", "variant", "run", "seed", "fold", "split", "protocol", "metric", "value"]
-    always = metrics[~metrics.metric.str.match("duration_|start_")]  # those depend on which phases are predicted
+    always = metrics[
+        ~metrics.metric.str.contains(r"^(?:duration|start)_|_P\d")
+    ]  # those depend on which phases are predicted
     assert len(always) == 4 * 2 * 2 * always.metric.nunique()  # variants, splits, protocols
-    assert {"duration_error", "duration_bias_P1", "start_error"} <= set(metrics.metric)
+    assert {"duration_error", "duration_bias_P1", "start_error", "recall_P1", "confusion_P1_P2"} <= set(metrics.metric)
 
     truth = pd.read_parquet(finished.folder / finished.panel.labels[0] / "test.parquet")
     both = truth.merge(pd.read_parquet(run_of(finished, "M").predictions()), on=["video", "second"])

@@ -33,7 +33,7 @@ def render_page(tables: Tables, names: Sequence[str], curves: Path, agreement: P
     datasets = {results.panel.dataset: _dataset(results, tables) for results in tables.datasets}
     methods = {row.variant: row for results in tables.datasets for row in results.panel.rows}
     return environment.get_template("index.html").render(
-        tables=[arrange(getattr(tables, name)()) for name in names],
+        tables=[arrange(tables.build(name)) for name in names if name != "confusion"],
         datasets=datasets,
         methods=[
             _introduction(variant, tables) for variant in sorted(methods, key=lambda each: group_of(methods[each]))
@@ -66,7 +66,7 @@ def _dataset(results: Results, tables: Tables) -> dict[str, Any]:
         "colours": colours(len(panel.phases)),
         "seeds": len({run.seed for row in panel.rows for run in row.runs}),
         "folds": len(panel.labels),
-        "outcome": describe_outcome(results, results.reference_for(tables.reference), tables.bootstrap, stale),
+        "outcome": describe_outcome(results, results.reference_for(tables.reference).variant, tables.bootstrap, stale),
         "videos": list(_videos(results, stale)),
         "methods": {
             row.variant: {"anchor": f"record-{panel.dataset}-{number}", **_method(results, row, stale)}
