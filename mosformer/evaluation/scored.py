@@ -154,12 +154,21 @@ def find_pairs(runs: Iterable[Scored], quantity: Quantity) -> list[Pair]:
 
 
 def agreement(pairs: Sequence[Pair]) -> Agreement:
-    """Compute the mean error, the bias and, from two videos or more, Bland and Altman's limits of agreement."""
-    errors = np.array([pair.predicted - pair.true for pair in pairs])
-    operations, bias = len({pair.video for pair in pairs}), float(errors.mean())
-    reach = _LIMIT_IN_DEVIATIONS * float(errors.std(ddof=1)) if operations > 1 else None
-    limits = None if reach is None else (bias - reach, bias + reach)
-    return Agreement(operations=operations, error=float(np.abs(errors).mean()), bias=bias, limits=limits)
+    """Compute the mean error, the bias and, from two videos or more, Bland and Altman's limits of agreement.
+
+    Each video counts once, however many runs test it. The limits are for the error of a single run, so the variance
+    among a video's runs is added to that among the videos' means.
+    """
+    by_video = defaultdict(list)
+    for pair in pairs:
+        by_video[pair.video].append(pair.predicted - pair.true)
+    described = [(np.mean(errors), np.abs(errors).mean(), np.var(errors)) for errors in by_video.values()]
+    means, sizes, within = np.transpose(described)
+    bias, limits = float(means.mean()), None
+    if len(means) > 1:
+        reach = _LIMIT_IN_DEVIATIONS * float(np.sqrt(means.var(ddof=1) + within.mean()))
+        limits = bias - reach, bias + reach
+    return Agreement(operations=len(means), error=float(sizes.mean()), bias=bias, limits=limits)
 
 
 def by_phase(pairs: Sequence[Pair]) -> dict[int, Agreement]:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mosformer.evaluation.scored import Scored, agreement, find_pairs, score_durations
+from mosformer.evaluation.scored import Pair, Scored, agreement, find_pairs, score_durations
 from mosformer.formats.phases import UNLABELLED
 
 PHASES = ["a", "b", "c", "never"]
@@ -34,3 +34,10 @@ def test_several_seeds_on_one_operation_give_no_limits():
     runs = [scored(one=([0, 0, 1], predicted)) for predicted in ([0, 1, 1], [0, 0, 1])]
     found = agreement(find_pairs(runs, "duration"))
     assert (found.operations, found.error, found.limits) == (1, 0.5, None)
+
+
+def test_seeds_do_not_count_as_operations_in_the_limits():
+    once = [Pair("a", 0, 10, 14), Pair("b", 0, 10, 8), Pair("c", 0, 10, 10)]
+    assert agreement(3 * once) == agreement(once)
+    varying = agreement([Pair(video, 0, 10, predicted) for video in "ab" for predicted in (7, 13)])
+    assert varying.limits == pytest.approx((-1.96 * 3, 1.96 * 3))
