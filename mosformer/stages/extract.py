@@ -41,7 +41,7 @@ def _write(file: SourceFile, store: Path, job: ExtractJob) -> None:
     from mosformer.datasets.video.parts import describe_order
 
     if len(file.parts) > 1 or file.copies:
-        log.warning("%s", describe_order(file))  # so that it reaches the terminal
+        log.log(logging.WARNING if file.copies else logging.INFO, "%s", describe_order(file))
     origin = origin_to_record(file, job.dataset)  # first, so that a change in between is noticed later
     if feature_format := job.dataset.feature_format:
         features, layout = read_features(file, feature_format, job.dataset)
