@@ -120,7 +120,7 @@ class Corrections(Section):
     """Operations that were corrected in the review page join the training videos."""
 
     folder: str  # of the saved files
-    recordings: str  # the folder that `mosformer predict` was given
+    recordings: str = ""  # the folder that `mosformer predict` was given, unless `parts` lists their files
 
 
 class Reviewed(Section):

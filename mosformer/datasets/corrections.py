@@ -133,9 +133,12 @@ def find_reviewed(dataset: Dataset, source: Source) -> dict[str, Reviewed]:
     for missing in (each for each in (folder, recordings) if not each.is_dir()):
         raise InputError(f"{missing}: no such folder, but `corrections` names it")
     by_recording = {id: final_correction(found) for id, found in read_corrections([folder]).items()}
-    at_hand = _by_id(recordings) if by_recording else {}
+    at_hand = _by_id(recordings) if by_recording and dataset.corrections.recordings else {}
     reviewed: dict[str, Reviewed] = {}
     for id, (file, content) in by_recording.items():
+        if content.video in dataset.parts and content.video not in dataset.own_videos:
+            listed = source.find_input(content.video, dataset)
+            at_hand[recording_id(listed)] = listed
         if id not in at_hand:
             raise InputError(f"{file}: the recording that it corrects is not in {recordings}, or has changed since")
         if twin := _same_in_dataset(at_hand[id], dataset, source):

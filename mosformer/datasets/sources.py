@@ -115,12 +115,12 @@ class Source:
         return video + _ALL_PARTS if any(file.parts for file in self.matches(video + _ALL_PARTS)) else name
 
     def input_names(self, video: str, dataset: Dataset) -> list[str]:
-        """Return that name, or those of its listed parts. A reviewed operation lies elsewhere, and has none."""
-        return [] if video in dataset.reviewed else dataset.parts.get(video) or [self.input_name(video, dataset)]
+        """Return the names of its listed parts, or else that name. A reviewed operation may lie elsewhere."""
+        return dataset.parts.get(video) or ([] if video in dataset.reviewed else [self.input_name(video, dataset)])
 
     def inputs(self, video: str, dataset: Dataset) -> list[SourceFile]:
         """List what could be a video's footage or features."""
-        if reviewed := dataset.reviewed.get(video):
+        if (reviewed := dataset.reviewed.get(video)) and video not in dataset.parts:
             return [recording_at(Path(reviewed.recording))]
         found = [self.matches(name) for name in self.input_names(video, dataset)]
         if video not in dataset.parts:

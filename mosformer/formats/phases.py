@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Phases = NDArray[np.int64]  # one id a second
 UNLABELLED = -1
 GOES_ON = -2  # after labels whose last phase lasts until the video ends, as change points leave it
+NOT_SURGERY = "Not surgery"  # a class of this name is learnt like a phase, but counts towards no duration
 MAX_SECONDS = 24 * 3600  # that a video may last
 QUIET_MISMATCH_SECONDS = 2  # by which labels and video may differ without a word
 

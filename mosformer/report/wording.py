@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from mosformer.evaluation.results import Results
 from mosformer.formats.model_file import FEWEST_HELD_OUT, HeldOut, ModelCard
+from mosformer.formats.phases import NOT_SURGERY
 from mosformer.runs.comparison import Row
 
 _PROTOCOLS = {
@@ -107,17 +108,22 @@ def describe_phase_scores(datasets: Sequence[Results]) -> str:
     return f"A phase is scored {how}.{' Rows are means over their runs (seeds × folds).' if has_runs else ''}"
 
 
+def durations_too_far(card: ModelCard, scores: HeldOut) -> list[str]:
+    """Name the phases whose durations were further off, on held-out operations, than is tolerated."""
+    typical = {name: phase.seconds / max(phase.operations, 1) for name, phase in card.phases.items()}
+    return [
+        name
+        for name, found in scores.durations.items()
+        if name != NOT_SURGERY and found.error > max(_TOLERATED_SHARE * typical[name], _TOLERATED_SECONDS)
+    ]
+
+
 def judge_durations(card: ModelCard, scores: HeldOut) -> str:
     """Say whether the durations can be used as they are, by their errors on held-out operations."""
     if scores.operations < FEWEST_HELD_OUT:
         tested = counted(scores.operations, "held-out operation")
         return f"Use its durations only after review: {tested} cannot show how far they are off."
-    typical = {name: phase.seconds / max(phase.operations, 1) for name, phase in card.phases.items()}
-    too_far = [
-        name
-        for name, found in scores.durations.items()
-        if found.error > max(_TOLERATED_SHARE * typical[name], _TOLERATED_SECONDS)
-    ]
+    too_far = durations_too_far(card, scores)
     limit = f"{_TOLERATED_SHARE:.0%} of the phase's usual length, or {_TOLERATED_SECONDS} s if that is more"
     tested = f"On {scores.operations} held-out operations"
     if not too_far:

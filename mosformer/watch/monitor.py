@@ -1,9 +1,11 @@
 """The monitor follows the jobs of a run, and shows their progress, the time left, warnings and failures."""
 
+import json
 import os
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from statistics import fmean, median
 from threading import Event, RLock, Thread
@@ -13,9 +15,11 @@ from typing import NamedTuple, Protocol
 from tqdm import tqdm
 
 from mosformer.errors import list_some
+from mosformer.formats.files import write_text
 from mosformer.formats.jobs import STOPPED, cluster_fault, failure_to_start, read_log
 from mosformer.watch.progress import WatchedJob, rough_duration
 
+PROGRESS_VARIABLE = "MOSFORMER_PROGRESS"  # names a file for the progress, where a program watches and not a person
 # These can outlast all other jobs together, so those say nothing about them.
 _LONG_RULES = ("download", "train")
 _JOBS_ON_A_TERMINAL, _JOBS_IN_A_LINE = 6, 2
@@ -87,6 +91,8 @@ class Screen(Protocol):
 
 
 def open_screen() -> Screen:
+    if file := os.getenv(PROGRESS_VARIABLE):
+        return ProgressFile(Path(file))
     return Terminal() if sys.stderr.isatty() and os.getenv("TERM") != "dumb" else Lines()
 
 
@@ -131,6 +137,25 @@ class Lines:
 
     def close(self) -> None:
         """Its lines are meant to stay."""
+
+
+class ProgressFile(NamedTuple):
+    """This screen keeps the latest snapshot in a file, for `read_progress`."""
+
+    path: Path
+
+    def show(self, snapshot: Snapshot) -> None:
+        with suppress(OSError):  # a full disk is for the jobs to report
+            write_text(self.path, json.dumps(snapshot._asdict()))
+
+    def close(self) -> None:
+        """Its last snapshot stays."""
+
+
+def read_progress(path: Path) -> Snapshot | None:
+    with suppress(FileNotFoundError):
+        return Snapshot(**json.loads(path.read_text()))
+    return None
 
 
 class Monitor:
