@@ -12,14 +12,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from benchmarks.fake_cuda import CUDA, Work, fake_cuda, to_fake
+from benchmarks.fake_cuda import Work, fake_cuda, to_fake
+from benchmarks.methods import models
+from mosformer.bench.cost import noise
 from mosformer.bench.networks import IMAGE_STAGES, describe_m
 from mosformer.formats.tables import Timeline
 from mosformer.inference.model import Model
 from mosformer.inference.videos import LabelledVideos, Video
+from mosformer.live import Recognizer
 from mosformer.methods.catalogue import METHODS
 from mosformer.methods.models import build_model
-from mosformer.methods.mosformer.stream import Lanes
 from mosformer.training.ranks import ALONE
 from mosformer.training.task import Task
 from mosformer.training.trainer import Trainer
@@ -52,36 +54,43 @@ def step(model: Model) -> Work:
         return gpu.count(lambda: trainer.step(batch))
 
 
-def _fused_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None) -> Any:
+def _fused_attention(query: Tensor, key: Tensor, value: Tensor, *_: Any, **__: Any) -> Any:
     """Without a card to ask, PyTorch would spell it out in a dozen operations."""
     return torch.ops.aten._scaled_dot_product_efficient_attention(query, key, value, None, False)[0]
 
 
 def live_frame(model: Model) -> Work:
-    with fake_cuda() as gpu, patch("torch.nn.functional.scaled_dot_product_attention", _fused_attention):
-        lanes = Lanes(to_fake(model))
-        frame = torch.zeros(model.input.stored_shape, dtype=torch.uint8, device=CUDA)
-        lanes.step(frame)
-        return gpu.count(lambda: lanes.step(frame))
+    """It is counted as plain launches, since a CUDA graph needs a card."""
+    (frame,) = noise(model.description, seconds=1)
+    with (
+        fake_cuda() as gpu,
+        patch("torch.nn.functional.scaled_dot_product_attention", _fused_attention),
+        patch("mosformer.methods.mosformer.stream.Replayed", lambda forward: forward),
+    ):
+        recognizer = Recognizer(to_fake(model), compile=False)
+        recognizer.step(frame)
+        return gpu.count(lambda: recognizer.step(frame))
 
 
 def rows() -> Iterator[tuple[str, Sequence[Work]]]:
     m = describe_m(small=False)
     yield "M: a training step, at batch 24", [step(build_model(m))]
     yield "M: augmenting its batch", batches(build_model(m))
-    yield "M: a live frame", [live_frame(build_model(m))]
+    for name, model in models("paper"):
+        if name != "baseline":
+            yield f"{name}: a live frame", [live_frame(model)]
     for stage in IMAGE_STAGES:
         yield f"{stage.title}: augmenting its batch", batches(stage.build(small=False))
 
 
 def main() -> None:
-    print("| Work | Operations | At most | GB read and written | Of them transposed |\n" + "| --- " * 5 + "|")
+    print("| Work | Operations | At most | Casts of weights | GB read and written | Of them transposed |")
+    print("| --- " * 6 + "|")
     for name, works in rows():
-        operations = [work.operations.total() for work in works]
+        operations, casts = [work.operations.total() for work in works], max(work.weight_casts for work in works)
         moved, transposed = (mean(getattr(work, part) for work in works) / 1e9 for part in ("bytes", "transposed"))
-        print(
-            f"| {name} | {mean(operations):,.0f} | {max(operations):,} | {moved:.1f} | {transposed:.1f} |", flush=True
-        )
+        cells = f"{mean(operations):,.0f} | {max(operations):,} | {casts:,} | {moved:.1f} | {transposed:.1f}"
+        print(f"| {name} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

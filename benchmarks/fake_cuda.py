@@ -33,6 +33,7 @@ class Work:
     operations: Counter[str] = field(default_factory=Counter)  # by name, without those that only make a view
     bytes: int = 0  # that they read and write
     transposed: int = 0  # those of them in norms and sums whose tensors do not have their last axis innermost
+    weight_casts: int = 0  # how many of them only give a weight another type
     waits: list[str] = field(default_factory=list)  # the operations at which the CPU waits for the device
 
 
@@ -72,6 +73,7 @@ class FakeDevice(TorchDispatchMode):
         elif name in _WRITING_WHAT_THEY_TAKE:
             given, made = given[1:], given[-1:]
         self.work.operations[name] += 1
+        self.work.weight_casts += name == "_to_copy" and isinstance(given[0], nn.Parameter)
         self.work.bytes += sum(map(_bytes, given + made))
         if name in ("add", "native_layer_norm", "native_layer_norm_backward"):
             self.work.transposed += sum(_bytes(each) for each in given + made if _is_transposed(each))

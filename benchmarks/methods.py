@@ -38,6 +38,7 @@ def models(preset: str) -> Iterator[tuple[str, Model]]:
 
 def live(model: Model, age: int) -> Callable[[], float]:
     """A function that recognises one more second of a stream, and returns the milliseconds that it took."""
+    model = model.inference_copy()
     stream, frame = model.stream(), torch.from_numpy(noise(model.description, 1))
     with stream.inferring():
         for _ in range(age // _AGED_AT_ONCE):

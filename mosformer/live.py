@@ -58,8 +58,7 @@ class Recognizer:
             raise InputError(f"{origin}: this model is offline: it needs the whole video, so it cannot be used live")
         if compile and self._model.device.type == "cuda":
             self._model.compile_for_inference(batch_size=1)
-        self._stream = self._model.stream()
-        self._spent = torch.zeros(len(self._model.phases), dtype=torch.long)
+        self.reset()
 
     def step(self, frame: ArrayLike) -> Recognition:
         """Recognise the next second from its frame: uint8 H×W×3 in RGB, of any size, as the camera gives it.
@@ -69,7 +68,7 @@ class Recognizer:
         """
         first = self._model.description.first_stage
         prepared = _prepare_features(frame, first) if first.features else _prepare_frame(frame, first.frames)
-        observed = self._model.observe(upload(np.array([prepared]), self._model.device))
+        observed = self._network.observe(upload(np.array([prepared]), self._model.device))
         with self._stream.inferring():
             probabilities = self._stream.step(observed[0]).float().cpu().numpy()
         second, phase = int(self._spent.sum()), int(probabilities.argmax())
@@ -89,8 +88,9 @@ class Recognizer:
 
     def reset(self) -> None:
         """Begin another operation."""
-        self._stream.reset()
-        self._spent.zero_()
+        self._network = self._model.inference_copy()
+        self._stream = self._network.stream()
+        self._spent = torch.zeros(len(self._model.phases), dtype=torch.long)
 
     def save(self, file: str | os.PathLike[str]) -> None:
         """Write the state of the operation so far. It may hold the last minute's frames."""

@@ -1,10 +1,14 @@
 """The benchmark that counts what is asked of a GPU."""
 
+import pytest
 import torch
 
 from benchmarks import counts
 from benchmarks.fake_cuda import CUDA, Work, fake_cuda
+from mosformer.layers.encoder import Encoder
+from mosformer.methods.catalogue import METHODS
 from mosformer.methods.models import build_model
+from tests.methods.support import small_model
 from tests.support import describe_model
 
 
@@ -22,3 +26,13 @@ def test_mosformer_transposes_nothing_in_a_step_or_a_live_frame():
     assert step.operations["native_layer_norm_backward"] > 0
     assert frame.operations["_scaled_dot_product_efficient_attention"] > 0
     assert (step.transposed, frame.transposed) == (0, 0)
+
+
+@pytest.mark.parametrize("name", [name for name, method in METHODS.items() if not method.looks_ahead])
+def test_a_live_frame_casts_no_weights(name):
+    assert counts.live_frame(small_model(name, from_pixels=True)).weight_casts == 0
+
+
+def test_casts_of_weights_would_be_seen(monkeypatch):
+    monkeypatch.setattr(Encoder, "round_weights", lambda *_: None)
+    assert counts.live_frame(small_model("tecno", from_pixels=True)).weight_casts > 10

@@ -13,12 +13,12 @@ from tests.support import CHECKOUT
 ORDER = (
     *("errors", "versions", "plugins", "formats.files", "config", "formats", "datasets", "migrations"),
     *("runs", "layers", "inference", "training", "methods", "evaluation", "report", "plan"),
-    *("live", "predict", "study", "bench", "stages", "watch", "cli"),
+    *("live", "export", "predict", "study", "bench", "stages", "watch", "cli"),
 )
 SHARED_BY_METHODS = {"catalogue", "models", "protocol", "stages", "start", "tuned"}
 # A method may use what the rivals have in common, and the method that its paper builds on.
 BUILDS_ON = {"trans_svnet": "tecno", "skit": "lovit", "testra": "lovit"}
-ABOUT_MOSFORMER = ("mosformer/bench/", "mosformer/cli/explain.py", "mosformer/stages/counterfactuals.py")
+ABOUT_MOSFORMER = ("mosformer/bench/", "mosformer/cli/model.py", "mosformer/stages/counterfactuals.py")
 
 
 def imports(folder, pattern="*.py"):

@@ -22,7 +22,7 @@ from mosformer.layers.device import free_memory, mixed_precision, wait_for
 from mosformer.layers.encoder import ENCODED_AT_ONCE, Encoder
 from mosformer.methods.catalogue import find_method
 from mosformer.methods.mosformer.network import MoSFormer
-from mosformer.methods.mosformer.stream import Lanes
+from mosformer.methods.mosformer.stream import MoSFormerStream
 from mosformer.training.micro_batches import choose_micro_batch, first_that_fits
 from mosformer.training.ranks import ALONE
 from mosformer.training.trainer import Trainer
@@ -106,8 +106,8 @@ class Workloads:
         return self.rate(lambda: stream.recognise([self.video], BATCH), _SECONDS)
 
     def live(self, model: MoSFormer, replayed: bool) -> float:
-        lanes, frames = Lanes(model, replayed=replayed), in_chunks(self.video, 1, self.device)
-        return self.rate(lambda: lanes.step(next(frames)[0]).cpu(), 1, repeats=50, warm_ups=5)
+        stream, frames = MoSFormerStream(model, replayed), in_chunks(self.video, 1, self.device)
+        return self.rate(lambda: stream.step(next(frames)[0]).cpu(), 1, repeats=50, warm_ups=5)
 
     def clip_reading(self, window: WindowSettings) -> float:
         seconds = np.random.default_rng(0).permutation(_SECONDS)

@@ -79,7 +79,12 @@ def build_parser() -> ArgumentParser:
     predict.add_argument("--device", help="cpu, cuda, or a card like cuda:1 (default: a GPU if there is one)")
     predict.add_argument("--no-compile", dest="compile", action="store_false", help="on a GPU, start without compiling")
 
-    explain = add_command("explain", "Show how erasing phases from the history moves a clip's probabilities.")
+    export = add_command("export", "Write a model's live step as an ONNX file, and check it.", "model")
+    _add_model(export)
+    export.add_argument("-o", "--output", metavar="FILE.onnx", type=Path, required=True)
+    _add_eye(export)
+
+    explain = add_command("explain", "Show how erasing phases from the history moves a clip's probabilities.", "model")
     _add_model(explain)
     explain.add_argument("video", metavar="VIDEO", type=Path, help="a video, a folder of images or a frame store")
     explain.add_argument("--start", metavar="SECOND", type=int, required=True)

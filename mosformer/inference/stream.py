@@ -1,18 +1,17 @@
 """Online inference: each second is recognised from that second and earlier ones only."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from tqdm import tqdm
 
 from mosformer.errors import InputError
-from mosformer.inference.recent import Recent, Seconds
-from mosformer.inference.videos import Second, Video, in_chunks, window_seconds
+from mosformer.inference.videos import Second, Video, in_chunks
+from mosformer.layers.device import upload
 from mosformer.layers.inputs import FeatureInput
 
 if TYPE_CHECKING:
@@ -47,6 +46,12 @@ class Stream(ABC):
         """As `step` for each of several seconds. A stream overrides it where all at once is faster."""
         return torch.stack([self.step(second) for second in seconds])
 
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        """Go on from a copy of an earlier `state`."""
+        self.reset()
+        for name, tensor in self.state().items():
+            tensor.copy_(state[name])
+
     @contextmanager
     def inferring(self) -> Iterator[None]:
         with torch.no_grad(), self.model.precision():
@@ -60,8 +65,16 @@ class Stream(ABC):
         self.reset()
         for chunk in in_chunks(seconds, self.seconds_at_once(batch_size), self.model.device):
             with self.inferring():
-                probabilities = self.advance(chunk).float()
+                probabilities = self._advance_in_parts(chunk).float()
             yield probabilities
+
+    def _advance_in_parts(self, seconds: Tensor) -> Tensor:
+        """Advance by all of `seconds`. If memory runs out on the way, go back, and take fewer at once."""
+        before = {name: tensor.clone() for name, tensor in self.state().items()}
+        parts = self.model.batch_limit.run(
+            lambda part: self.advance(seconds[part]), len(seconds), undo=lambda: self.restore(before)
+        )
+        return torch.cat(parts)
 
     def recognise(self, videos: Sequence[Video], batch_size: int) -> list[Tensor]:
         """Each video's probabilities, seconds × phases, on the CPU."""
@@ -88,6 +101,42 @@ class BatchedStream(Stream):
         return self.advance(second[None])[0]
 
 
+class Recent:
+    """A stream's latest inputs: the seconds that were added last, and `reach` more. Before the video, they are zeros.
+
+    Seconds count from the start of the video, and their numbers stay on the CPU.
+    """
+
+    def __init__(
+        self, reach: int, shape: Sequence[int], device: torch.device, dtype: torch.dtype = torch.float32
+    ) -> None:
+        self._kept, self._count = torch.zeros(reach, *shape, dtype=dtype, device=device), torch.tensor(0)
+
+    def add(self, values: Tensor) -> Tensor:
+        """Add the next seconds, and return their numbers."""
+        seconds = self._count + torch.arange(len(values))
+        self._known, self._earliest = torch.cat([self._kept, values]), self._count - len(self._kept)
+        self._kept, self._count = self._known[len(values) :].clone(), self._count + len(values)
+        return seconds
+
+    def __getitem__(self, seconds: Tensor) -> Tensor:
+        return self._known[upload(seconds - self._earliest, self._known.device)]
+
+    def state(self, name: str) -> dict[str, Tensor]:
+        return {f"recent {name}": self._kept, f"count of {name}": self._count}
+
+
+def ending_at(seconds: Tensor, rows: int, stride: int = 1) -> Tensor:
+    """Return the N × rows seconds of the windows that end at N `seconds`. They may reach before second 0."""
+    return seconds[:, None] - stride * torch.arange(rows - 1, -1, -1, device=seconds.device)
+
+
+def windows_at(seconds: Tensor, model: "Model") -> Tensor:
+    """Return the seconds of the model's windows that end at `seconds`. Near the start, the earliest one repeats."""
+    earliest = seconds[:, None] % model.window_stride
+    return ending_at(seconds, model.window_frames, model.window_stride).maximum(earliest)
+
+
 class WindowStream(BatchedStream):
     """For a network that sees one window of its input. A subclass may choose the window, and how it is read."""
 
@@ -106,12 +155,11 @@ class WindowStream(BatchedStream):
         logits = [self.logits(self.model.input.view(self.recent[batch]), batch) for batch in batches]
         return torch.cat(logits).float().softmax(dim=-1)
 
-    def shown(self, seconds: Seconds) -> Seconds:
+    def shown(self, seconds: Tensor) -> Tensor:
         """The window of each."""
-        frames, stride = self.model.window_frames, self.model.window_stride
-        return np.stack([window_seconds(second, frames, stride) for second in seconds])
+        return windows_at(seconds, self.model)
 
-    def logits(self, windows: Tensor, shown: Seconds) -> Tensor:
+    def logits(self, windows: Tensor, shown: Tensor) -> Tensor:
         """Of consecutive seconds, in their order."""
         return self.model(windows)
 

@@ -2,12 +2,14 @@
 
 import gc
 import logging
+import math
 import os
 import re
+import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -24,6 +26,7 @@ INSTALL_ADVICE = (
 )
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 # Only PyTorch's own allocator raises `OutOfMemoryError`. What allocates for itself has words of its own.
 _LACK_OF_MEMORY = re.compile(
@@ -106,6 +109,54 @@ def free_memory() -> None:
     """Give up what a failed attempt left, and PyTorch's cache, from which cuBLAS, cuDNN and NCCL cannot take."""
     gc.collect()
     torch.cuda.empty_cache()
+
+
+class Lack(NamedTuple):
+    """A lack of memory, with the message of its error."""
+
+    message: str
+
+
+def within_memory(work: Callable[[], Result]) -> Result | Lack:
+    """Return what `work` returns. If memory runs out, free what it held and return a `Lack`."""
+    try:
+        return work()
+    except Exception as error:
+        if not lacks_memory(error):
+            raise
+        lack = Lack(first_line(error))
+    free_memory()  # only here is the error gone, whose traceback holds the tensors
+    return lack
+
+
+def fewer(samples: int, size: int, lack: Lack) -> int:
+    """Return the largest size below `size` that divides the samples as evenly as it can."""
+    if (size := min(size, samples)) == 1:
+        raise InputError(f"the GPU has too little memory for even one sample: {lack.message}")
+    parts = math.ceil(samples / (size - 1))
+    return math.ceil(samples / parts)
+
+
+class BatchLimit:
+    """The most samples that go through a network at once in inference. It falls whenever memory runs out."""
+
+    def __init__(self) -> None:
+        self.most = sys.maxsize
+
+    def run(
+        self, work: Callable[[slice], Result], samples: int, undo: Callable[[], object] = lambda: None
+    ) -> list[Result]:
+        """Do `work` on all samples, in as few parts as fit. After a failure, `undo` is called, and all begin again."""
+
+        def in_parts() -> list[Result]:
+            size = min(self.most, samples)
+            return [work(slice(first, first + size)) for first in range(0, samples, size)]
+
+        while isinstance(results := within_memory(in_parts), Lack):
+            self.most = fewer(samples, self.most, results)
+            log.warning("the GPU's memory ran out, so the work goes on with %d samples at once", self.most)
+            undo()
+        return results
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:

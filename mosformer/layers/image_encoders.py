@@ -126,7 +126,7 @@ def _part(settings: EncoderSettings) -> Part:
 class ImageEncoder(Encoder):
     """A whole image network, which is frozen unless a later stage thaws it."""
 
-    mixes_precision = True
+    mixes_precision, mixed_layers = True, ("network",)
     scale: Tensor
     shift: Tensor
 

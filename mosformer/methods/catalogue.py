@@ -37,6 +37,8 @@ METHODS: dict[str, Method] = {
     "tmrnet_bank": TMRNetBank(),
     "lovit_trunk": LoViTTrunk(),
 }
+# The methods whose live step `mosformer export` writes, beside the users' own.
+EXPORTED = ("mosformer", "tecno", "hmm", "evidence", TUNED_ENCODER)
 
 
 def find_method(name: str, origin: object = "method") -> Method:

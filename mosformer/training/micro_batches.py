@@ -1,29 +1,18 @@
 """Micro-batches: how much of a batch goes through the model at once, and how their gradients add up."""
 
 import logging
-import math
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from functools import partial
-from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from mosformer.errors import InputError, first_line
-from mosformer.layers.device import free_memory, lacks_memory
+from mosformer.layers.device import Lack, fewer, free_memory, within_memory
 from mosformer.training.task import Batch, Task
 
 log = logging.getLogger(__name__)
-
-Result = TypeVar("Result")
-
-
-class Lack(NamedTuple):
-    """A lack of memory, with the message of its error."""
-
-    message: str
 
 
 def choose_micro_batch(task: Task, batch: Batch, wanted: int | None) -> int:
@@ -47,26 +36,6 @@ def first_that_fits(samples: int, attempt: Callable[[int], None]) -> int:
     while isinstance(lack := within_memory(partial(attempt, size)), Lack):
         size = fewer(samples, size, lack)
     return size
-
-
-def within_memory(work: Callable[[], Result]) -> Result | Lack:
-    """Return what `work` returns. If memory runs out, free what it held and return a `Lack`."""
-    try:
-        return work()
-    except Exception as error:
-        if not lacks_memory(error):
-            raise
-        lack = Lack(first_line(error))
-    free_memory()  # only here is the error gone, whose traceback holds the tensors
-    return lack
-
-
-def fewer(samples: int, size: int, lack: Lack) -> int:
-    """Return the largest size below `size` that divides the samples as evenly as it can."""
-    if (size := min(size, samples)) == 1:
-        raise InputError(f"the GPU has too little memory for even one sample: {lack.message}")
-    parts = math.ceil(samples / (size - 1))
-    return math.ceil(samples / parts)
 
 
 def _rehearse_step(task: Task, batch: Batch) -> None:

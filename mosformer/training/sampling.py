@@ -11,9 +11,10 @@ from torch import Tensor, nn
 
 from mosformer.errors import InputError
 from mosformer.formats.phases import UNLABELLED
-from mosformer.inference.recent import Seconds
 from mosformer.layers.device import upload
 from mosformer.training.task import Batch, Draw, Rows, Task
+
+Seconds = NDArray[np.int64]  # counted from the start of a video
 
 
 class WindowTask(Task):

@@ -16,7 +16,8 @@ from mosformer.config.method import StageSettings
 from mosformer.errors import InputError
 from mosformer.inference.model import Model
 from mosformer.inference.videos import LabelledVideos
-from mosformer.training.micro_batches import Gradients, Lack, fewer, within_memory
+from mosformer.layers.device import Lack, fewer, within_memory
+from mosformer.training.micro_batches import Gradients
 from mosformer.training.task import Batch, Tally, Task
 
 log = logging.getLogger(__name__)

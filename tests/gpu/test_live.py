@@ -6,7 +6,7 @@ import torch
 
 from mosformer import Recognizer
 from mosformer.methods.catalogue import METHODS
-from mosformer.methods.mosformer.stream import Lanes
+from mosformer.methods.mosformer.stream import MoSFormerStream
 from tests import easy_dataset as easy
 from tests.gpu.support import DEVICE, ON_GPU, SPREAD_IN_BF16, in_bf16, in_float32, seeded_model, share_of_spread, steady
 from tests.support import noise, scrambled_model
@@ -37,7 +37,7 @@ def test_in_bf16_they_differ_by_rounding(name):
 
 def test_a_cuda_graph_is_used_on_a_gpu_and_gives_the_results_of_plain_launches():
     model = scrambled_model().to(DEVICE)
-    replayed, plain = Lanes(model, replayed=True), Lanes(model)
+    replayed, plain = MoSFormerStream(model), MoSFormerStream(model, replayed=False)
     for frame in torch.from_numpy(noise(30)).to(DEVICE):
         torch.testing.assert_close(replayed.step(frame), plain.step(frame), atol=1e-3, rtol=0)
     assert (replayed.forward.graph is not None) == ON_GPU

@@ -1,6 +1,5 @@
 import math
 
-import numpy as np
 import pytest
 import torch
 from torch.nn import functional
@@ -11,7 +10,7 @@ from tests.methods.support import SMALL, close, on_features, reference, require_
 @pytest.mark.parametrize(("kernel", "options"), [("box", {"decay": 1}), ("decay", {})])
 def test_the_official_logits_and_gradients(shared, kernel, options):
     model, case = reference(shared, "testra", **options)
-    seconds = torch.from_numpy(model.stream().shown(np.arange(4, 52)))
+    seconds = model.stream().shown(torch.arange(4, 52))
     close(seconds, case["window_seconds"])
     logits = model(case["features"][seconds], seconds)
     functional.cross_entropy(logits.mT, case["labels"][seconds[:, -5:]]).backward()

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -29,7 +28,7 @@ def test_the_official_logits_loss_and_gradients(two_trunks):
     assert batch.size == 48 - 9
     (loss := task.loss(batch) / batch.size).backward()  # ours is summed, as the official training's is
     close(task.banks[0], case["bank"])
-    close(torch.from_numpy(model.slots_of(np.arange(48))), case["slots"])
+    close(model.slots_of(torch.arange(48)), case["slots"])
     close(model.time_conv(task.banks[0][case["slots"]]), case["memory"])
     close(loss, case["loss"])
     close(model.lstm.weight_ih_l0.grad[:, :24], case["grad.lstm.weight_ih_l0"])

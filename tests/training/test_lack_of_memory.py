@@ -9,8 +9,8 @@ from torch import distributed, multiprocessing
 from torch._dynamo.exc import BackendCompilerFailed
 
 from mosformer.errors import InputError
+from mosformer.layers import device
 from mosformer.methods.mosformer.task import MoSFormerTask
-from mosformer.training import micro_batches
 from mosformer.training.micro_batches import first_that_fits
 from mosformer.training.ranks import Ranks
 from mosformer.training.trainer import Trainer
@@ -42,7 +42,7 @@ LACKS = [
 @pytest.fixture(autouse=True)
 def without_searches_for_garbage(monkeypatch):
     """Each takes half a second among all that the tests import."""
-    monkeypatch.setattr(micro_batches, "free_memory", lambda: None)
+    monkeypatch.setattr(device, "free_memory", lambda: None)
 
 
 def with_room_for(room, error):
@@ -137,13 +137,13 @@ def test_validation_goes_on_with_fewer_at_once(trainers):
     cramped.model.backbone.register_forward_pre_hook(lambda _, inputs: attempt(len(inputs[0])))
     for trainer in trainers:
         trainer.finish_epoch(trainer.task.data)
-    assert (cramped.task.recognised_at_once, usual.task.recognised_at_once) == (2, 8)
+    assert cramped.model.batch_limit.most == 2
     assert cramped.progress.accuracies == usual.progress.accuracies
 
 
 def train_as_rank(rank, folder):
     torch.set_num_threads(1)
-    micro_batches.free_memory = lambda: None
+    device.free_memory = lambda: None
     store, patience = distributed.FileStore(str(folder / "store"), 2), timedelta(minutes=2)
     distributed.init_process_group("gloo", store=store, rank=rank, world_size=2, timeout=patience)
     (own := folder / str(rank)).mkdir()

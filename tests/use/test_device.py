@@ -72,6 +72,7 @@ def test_on_a_gpu_it_compiles_first_unless_told_not_to(predict, monkeypatch, out
         return method
 
     monkeypatch.setattr(MoSFormer, "device", torch.device("cuda", 0))
+    monkeypatch.setattr("mosformer.layers.device._has_bf16", lambda _: True)
     monkeypatch.setattr(MoSFormer, "compile_for_inference", raising(CompilingError))
     monkeypatch.setattr(MoSFormer, "stream", raising(StreamingError))
     with pytest.raises(first):

@@ -17,10 +17,10 @@ log = logging.getLogger(__name__)
 cv2.setNumThreads(0)  # the pictures are small, and its idle threads spin on the cores that ffmpeg needs
 
 # Surgformer's margin cut.
-_WORKING_HEIGHT = 300
-_BLACK_LEVEL = 15
-_MEDIAN_SIZE = 19
-_IGNORED_COLUMNS = 10
+WORKING_HEIGHT = 300
+BLACK_LEVEL = 15
+MEDIAN_SIZE = 19
+IGNORED_COLUMNS = 10
 
 # A stereo recording shows the picture of each eye in one half of the frame.
 LOOKS = 5  # at a video's pictures, before it is judged
@@ -34,7 +34,7 @@ _SECOND_EYE: dict[Eye, tuple[int, int]] = {"left": (0, _WIDTH // 2), "top": (_HE
 
 
 def prepare_frame(frame: Pixels, settings: FrameSettings) -> Pixels:
-    frame = _take_eye(frame, settings.eye)
+    frame = take_eye(frame, settings.eye)
     return _resize(cut_margin(frame) if settings.cut_margin else frame, settings.size, settings.size)
 
 
@@ -45,18 +45,18 @@ def _resize(frame: Pixels, width: int, height: int) -> Pixels:
 def cut_margin(frame: Pixels) -> Pixels:
     """Return the part of the frame that is not the endoscope's black margin, at the working height."""
     height, width = frame.shape[:2]
-    frame = _resize(frame, max(1, width * _WORKING_HEIGHT // height), _WORKING_HEIGHT)
-    _, bright = cv2.threshold(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY), _BLACK_LEVEL, 255, cv2.THRESH_BINARY)
+    frame = _resize(frame, max(1, width * WORKING_HEIGHT // height), WORKING_HEIGHT)
+    _, bright = cv2.threshold(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY), BLACK_LEVEL, 255, cv2.THRESH_BINARY)
     # The median of a black and white picture is a majority vote, which a box filter counts much faster.
-    lit = cv2.blur(bright, (_MEDIAN_SIZE, _MEDIAN_SIZE), borderType=cv2.BORDER_REPLICATE) > 127
-    lit[:, :_IGNORED_COLUMNS] = lit[:, -_IGNORED_COLUMNS:] = False
+    lit = cv2.blur(bright, (MEDIAN_SIZE, MEDIAN_SIZE), borderType=cv2.BORDER_REPLICATE) > 127
+    lit[:, :IGNORED_COLUMNS] = lit[:, -IGNORED_COLUMNS:] = False
     rows, columns = np.flatnonzero(lit.any(axis=1)), np.flatnonzero(lit.any(axis=0))
     if not len(rows):
         return frame
     return frame[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
 
 
-def _take_eye(picture: Pixels, eye: Eye | None) -> Pixels:
+def take_eye(picture: Pixels, eye: Eye | None) -> Pixels:
     height, width = picture.shape[:2]
     halves = {
         "left": np.s_[:, : (width + 1) // 2],

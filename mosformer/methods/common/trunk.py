@@ -10,8 +10,7 @@ from torch import Tensor, nn
 from mosformer.config.description import ModelDescription
 from mosformer.formats.model_file import is_model_file
 from mosformer.inference.model import Model
-from mosformer.inference.recent import Recent, ending_at
-from mosformer.inference.stream import BatchedStream, Stream
+from mosformer.inference.stream import BatchedStream, Recent, Stream, ending_at
 from mosformer.layers.checkpoints import DEFAULT_PART, Part
 from mosformer.layers.device import mixed_precision
 from mosformer.layers.inputs import FeatureInput, PixelInput, channels_last
@@ -29,6 +28,7 @@ class TrunkModel(Model):
     """Its trunk sees each frame alone, and `classify` reads a window of the results. On features it has no trunk."""
 
     enlargement, antialias = 1.0, True  # see `PixelInput`
+    mixed_layers = ("trunk",)
 
     def __init__(self, description: ModelDescription) -> None:
         super().__init__(description)

@@ -32,7 +32,8 @@ class Memory:
         kept = (-1 / self.horizons).exp()[:, None, None]  # of a mean, from one second to the next
         shares = ((1 - kept) * kept ** (seconds[:, None] - seconds).clamp(min=0)).tril()
         means = shares @ evidence + kept ** (seconds[:, None] + 1) * self.means[:, None]  # horizons×T×channels
-        peaks = means.cummax(dim=1).values.maximum(self.peaks[:, None])
+        highest = means.cummax(dim=1).values if len(evidence) > 1 else means  # a live step goes to ONNX, which lacks it
+        peaks = highest.maximum(self.peaks[:, None])
         self.means, self.peaks = means[:, -1].clone(), peaks[:, -1].clone()
         # A root keeps a brief sighting visible in a long mean.
         remembered = torch.cat([means.sqrt(), peaks])

@@ -11,15 +11,14 @@ from torch.nn import functional
 from mosformer.config.description import ModelDescription
 from mosformer.formats.phases import UNLABELLED
 from mosformer.inference.model import Model
-from mosformer.inference.recent import Seconds, ending_at
-from mosformer.inference.stream import Stream, WindowStream
+from mosformer.inference.stream import Stream, WindowStream, ending_at
 from mosformer.layers.device import upload
 from mosformer.layers.temporal import Fusion, ProbSparseLayer
 from mosformer.methods.common.trunk import TrunkModel
 from mosformer.methods.lovit import FusionSettings, HistorySettings, LoViTSettings, ViTSettings, WarmCosineTraining
 from mosformer.training.augmentation import ClipJitter
 from mosformer.training.losses import cross_entropy, mean_where_labelled
-from mosformer.training.sampling import SequenceBatch, SequenceTask
+from mosformer.training.sampling import Seconds, SequenceBatch, SequenceTask
 from mosformer.training.schedules import cosine, scale_rates
 from mosformer.training.task import Draw
 
@@ -97,8 +96,8 @@ class TrunkTask(WarmCosineTask):
         windows = []
         for video, second, _ in draw.samples:
             stride = max(-(-self.phase_ages[video][second] // self.scored_rows), 1)
-            windows.append(ending_at(second[None], self.scored_rows, stride))
-        return np.concatenate(windows).clip(min=0)
+            windows.append(second - stride * np.arange(self.scored_rows)[::-1])
+        return np.stack(windows).clip(min=0)
 
     def augment(self, stored: Tensor, draw: Draw) -> Tensor:
         return self.jitter(self, stored, draw)
@@ -163,7 +162,7 @@ class LocalTransformer(nn.Module):
 
 
 class LoViT(Model):
-    mixes_precision = True
+    mixes_precision, mixed_layers = True, ("short", "long", "overall", "merge_local", "merge_overall", "heads")
     settings: LoViTSettings
 
     def __init__(self, description: ModelDescription) -> None:
@@ -193,10 +192,10 @@ class LoViT(Model):
 class LoViTStream(WindowStream):
     """Clips end at the second in question, so each second needs the whole network again."""
 
-    def shown(self, seconds: Seconds) -> Seconds:
+    def shown(self, seconds: Tensor) -> Tensor:
         return ending_at(seconds, self.model.window_frames, self.model.window_stride)
 
-    def logits(self, windows: Tensor, shown: Seconds) -> Tensor:
+    def logits(self, windows: Tensor, shown: Tensor) -> Tensor:
         return self.model(windows).logits[:, -1]
 
 
@@ -214,7 +213,7 @@ class HistoryTask(WarmCosineTask):
         self.cpu_micro_batch = max(HistorySettings().rows // self.history.rows, 1)  # a full one takes 3 GB
 
     def shown(self, draw: Draw) -> Seconds:
-        return ending_at(draw.samples[:, 1], self.history.rows, self.history.stride)
+        return ending_at(torch.tensor(draw.samples[:, 1]), self.history.rows, self.history.stride).numpy()
 
     def assemble(self, draw: Draw, stored: Tensor) -> TransitionBatch:
         transitions = upload(self.at_scored_rows(self.transitions, draw, outside=0), stored.device)

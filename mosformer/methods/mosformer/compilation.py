@@ -19,7 +19,6 @@ from mosformer.errors import first_line
 from mosformer.inference.model import Model
 from mosformer.layers.attention_over_time import DEFAULT_WAY, WAYS, Way
 from mosformer.layers.device import free_memory, lacks_memory, mixed_precision, relative_error, wait_for, working_dtype
-from mosformer.methods.mosformer.fast_inference import inference_copy
 from mosformer.methods.mosformer.surgformer import Block, DropPath, Surgformer
 
 log = logging.getLogger(__name__)
@@ -96,7 +95,7 @@ def _passes(model: Model, blocks: _CompiledBlocks, clips: Tensor, case: _Case) -
         exact = _outcomes(model, clips, micro_batch=1, rounded=False)
         plain = _outcomes(model, clips, micro_batch=1, rounded=True)
         blocks.on_trial = case
-        tuned = _outcomes(model if case.training else inference_copy(model), clips, len(clips), rounded=True)
+        tuned = _outcomes(model if case.training else model.inference_copy(), clips, len(clips), rounded=True)
         _require_close(tuned, plain, exact)
     except Exception as error:  # a missing compiler, an old card, a fault in a kernel
         if case.training and case.clips > 1 and lacks_memory(error):

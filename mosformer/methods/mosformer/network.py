@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -46,6 +47,8 @@ class MoSFormer(Model):
         self.head = nn.Linear(settings.backbone.width, phases)
         self.history = HistoryEncoder(settings, phases) if settings.history.enabled else None
         self.impressions = ImpressionEncoder(settings) if settings.impressions.enabled else None
+        # Somebody else's backbone may use its weights in any way.
+        self.mixed_layers = ("head", "history", "impressions", *([] if settings.backbone.build else ["backbone"]))
         self._has_chosen_kernels = False
 
     def forward(self, clips: Tensor, recalls: WeightedRecalls = ()) -> Output:
@@ -60,6 +63,15 @@ class MoSFormer(Model):
 
     def stream(self) -> Stream:
         return MoSFormerStream(self)
+
+    def round_weights(self, dtype: torch.dtype) -> None:
+        """Also fold each block's last two temporal layers into one, from their exact weights."""
+        exact: Any = self.backbone
+        super().round_weights(dtype)
+        if isinstance(self.backbone, Surgformer):
+            for block, exact_block in zip(self.backbone.blocks, exact.blocks, strict=True):
+                block.folded = tuple(tensor.to(dtype) for tensor in exact_block.fold())  # type: ignore[assignment]
+                block.temporal_fc = exact_block.temporal_fc  # only its bias is still read, and that in float32
 
     def adapt(self, training_videos: Sequence[Video]) -> None:
         for module in self.modules():

@@ -4,7 +4,8 @@ Videos advance side by side. When they are too few to fill a batch, each takes s
 guess that its phase goes on. Seconds whose history turns out otherwise are done again, so the result is exact.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -14,42 +15,38 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from mosformer.errors import first_line
 from mosformer.inference.model import Model
-from mosformer.inference.stream import Stream
-from mosformer.inference.videos import Second, Video, window_seconds
-from mosformer.layers.device import mixed_precision, upload
-from mosformer.methods.mosformer.fast_inference import Forward, Replayed, WeightWatch, inference_copy
+from mosformer.inference.stream import Stream, windows_at
+from mosformer.inference.videos import Second, Video
+from mosformer.layers.device import relative_error, upload
 from mosformer.methods.mosformer.memory import Memory, Output, Recall
 
-_BATCH_SIZE = 16
+log = logging.getLogger(__name__)
 
+_BATCH_SIZE = 16
+_GRAPH_ERROR = 2e-2  # a few roundings in bf16
+
+Forward = Callable[[Tensor, Recall], Output]
 Erasure = tuple[int, ...]  # phases
 
 
 class Lanes:
     """Operations in progress, one to a lane: their recent frames, their memory, and how far each has got."""
 
-    forward: Forward  # made when it is first needed, and again if the weights have changed
-
-    def __init__(self, model: Model, count: int = 1, lookahead: int = 1, replayed: bool = False) -> None:
+    def __init__(self, model: Model, count: int = 1, lookahead: int = 1) -> None:
         impressions, device = model.settings.impressions, model.device
-        self.model = model.eval()
-        self.replayed, self._weights = replayed, WeightWatch(model)
+        self.model = model.inference_copy()
         # No second may need the impression of another in its own batch.
         self.lookahead = min(lookahead, *impressions.offsets) if impressions.enabled else lookahead
         self.memory = Memory.online(model, count, self.lookahead)
-        ring = (model.window_frames - 1) * model.window_stride + self.lookahead
-        self.frames = torch.zeros(count, ring, *model.input.stored_shape, dtype=model.input.dtype, device=device)
+        self.frames = _frame_rings(model, count, self.lookahead)
         self.last_phases = torch.zeros(count, dtype=torch.long, device=device)
         self.shown, self.decided = np.zeros(count, np.int64), np.zeros(count, np.int64)
 
     def restart(self, lane: int) -> None:
         """What the lane's rings still hold does no harm: every slot is written before it is read."""
         self.shown[lane] = self.decided[lane] = 0
-
-    def take_weights_anew(self) -> None:
-        """Some changes leave no trace, such as a fused optimiser's step or a replaced layer."""
-        self._weights = WeightWatch(self.model)
 
     def state(self) -> dict[str, Tensor]:
         """The lanes' own tensors: save them, or copy saved ones into them."""
@@ -59,29 +56,24 @@ class Lanes:
     def waiting(self, lane: int) -> int:
         return int(self.shown[lane] - self.decided[lane])
 
-    def show(self, lane: int, seconds: Tensor) -> None:
-        """Add the lane's next frames, or their features."""
-        slots = (self.shown[lane] + np.arange(len(seconds))) % self.frames.shape[1]
-        self.frames[lane, upload(slots, self.model.device)] = seconds
-        self.shown[lane] += len(seconds)
-
     def show_next(self, lane: int, seconds: Iterator[Second], count: int) -> None:
+        """Add up to `count` of the lane's next frames, or their features."""
         if chunk := list(islice(seconds, count)):
-            self.show(lane, upload(np.stack(chunk), self.model.device))
+            slots = (self.shown[lane] + np.arange(len(chunk))) % self.frames.shape[1]
+            self.frames[lane, upload(slots, self.model.device)] = upload(np.stack(chunk), self.model.device)
+            self.shown[lane] += len(chunk)
 
     def run_model(self, pixels: Tensor, recall: Recall) -> Output:
-        if self._weights.has_news():
-            plain = partial(_run, inference_copy(self.model))
-            self.forward = Replayed(plain) if self.replayed else plain
-        return self.forward(pixels, recall)
+        def run_part(part: slice) -> Output:
+            return _run(self.model, pixels[part], Recall._make(each[part] for each in recall))
+
+        return Output._make(map(torch.cat, zip(*self.model.batch_limit.run(run_part, len(pixels)), strict=True)))
 
     def inputs(self, lanes: Sequence[int], length: int) -> tuple[Tensor, Recall]:
         """The windows and the memory of each lane's next `length` seconds."""
-        window = self.model.window_frames, self.model.window_stride
-        shown = [[window_seconds(self.decided[lane] + ahead, *window) for ahead in range(length)] for lane in lanes]
-        videos, seconds = self._places(lanes, length)
-        pixels = self.frames[videos[..., None], upload(np.array(shown) % self.frames.shape[1], self.model.device)]
-        return pixels.flatten(0, 1), self.memory.recall(videos.flatten(), seconds.flatten())
+        videos, seconds = (each.flatten() for each in self._places(lanes, length))
+        pixels = self.frames[videos[:, None], windows_at(seconds, self.model) % self.frames.shape[1]]
+        return pixels, self.memory.recall(videos, seconds)
 
     def decide(self, lanes: Sequence[int], length: int = 1, true_phases: Tensor | None = None) -> list[Tensor]:
         """The probabilities of each lane's next seconds: at least one, and at most `length`.
@@ -107,11 +99,6 @@ class Lanes:
                 sound = alike.view(videos.shape).cumprod(dim=1).sum(dim=1).cpu().numpy()
         self.decided[lanes] += sound
         return [belief[:count] for belief, count in zip(beliefs, sound, strict=True)]
-
-    def step(self, second: Tensor) -> Tensor:
-        """The probabilities of the first lane's next second."""
-        self.show(0, second[None])
-        return self.decide([0])[0][0]
 
     def follow(
         self, videos: Sequence[Iterable[Second]], batch_size: int, true_history: Sequence[Tensor] | None = None
@@ -144,26 +131,86 @@ class Lanes:
         return videos, seconds
 
 
+def _frame_rings(model: Model, count: int, lookahead: int) -> Tensor:
+    """Make room for the recent frames of `count` videos. Second s of each has the slot s modulo the ring's length."""
+    length = (model.window_frames - 1) * model.window_stride + lookahead
+    return torch.zeros(count, length, *model.input.stored_shape, dtype=model.input.dtype, device=model.device)
+
+
 def _run(model: Model, pixels: Tensor, recall: Recall) -> Output:
     clips = model.input.view(pixels)
-    with torch.no_grad(), mixed_precision(model.device):
+    with torch.no_grad(), model.precision():
         return model(clips, [(1.0, recall)])
 
 
+class Replayed:
+    """Runs `forward` as a CUDA graph, for inputs of one shape. A single clip is bound by launches, not by work."""
+
+    def __init__(self, forward: Forward) -> None:
+        self.forward = forward
+        self.graph: torch.cuda.CUDAGraph | None = None
+        self.is_tried = False
+
+    def __call__(self, pixels: Tensor, recall: Recall) -> Output:
+        if pixels.is_cuda and not self.is_tried:
+            self.is_tried = True
+            try:
+                with torch.cuda.device(pixels.device):
+                    self._capture(pixels, recall)
+            except Exception as error:
+                log.warning("no CUDA graph can be used, so each frame takes longer: %s", first_line(error))
+        if self.graph is None:
+            return self.forward(pixels, recall)
+        for held, new in zip(self.inputs, (pixels, *recall), strict=True):
+            held.copy_(new)
+        self.graph.replay()
+        return Output(*(tensor.clone() for tensor in self.output))
+
+    def _capture(self, pixels: Tensor, recall: Recall) -> None:
+        self.inputs = [tensor.clone() for tensor in (pixels, *recall)]
+        arguments = self.inputs[0], Recall(*self.inputs[1:])
+        aside = torch.cuda.Stream()
+        aside.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(aside):  # libraries must set themselves up before the capture, and on such a stream
+            expected = [self.forward(*arguments) for _ in range(3)][-1]
+        torch.cuda.current_stream().wait_stream(aside)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, stream=aside):  # its own stream would be on the first card that it was used on
+            self.output = self.forward(*arguments)
+        graph.replay()
+        if not relative_error(self.output.features, expected.features) <= _GRAPH_ERROR:
+            raise ArithmeticError("its results differ from the plain path's")
+        self.graph = graph
+
+
 class MoSFormerStream(Stream):
-    def __init__(self, model: Model) -> None:
-        self._live = Lanes(model, replayed=True)
+    """Its live step uses tensors alone, so that it can be exported. Recorded videos go through `Lanes`."""
+
+    def __init__(self, model: Model, replayed: bool = True) -> None:
+        self.replayed = replayed
         super().__init__(model)
 
     def reset(self) -> None:
-        self._live.restart(0)
-        self._live.take_weights_anew()
-
-    def step(self, second: Tensor) -> Tensor:
-        return self._live.step(second)
+        self.frames, self.memory = _frame_rings(self.model, 1, lookahead=1), Memory.online(self.model, 1, lookahead=1)
+        self.now = torch.zeros(1, dtype=torch.long, device=self.model.device)
+        self.forward: Forward | None = None  # made by the first step, since a recorded video takes none
 
     def state(self) -> dict[str, Tensor]:
-        return self._live.state()
+        return {"frames": self.frames, "decided": self.now, **self.memory.state()}
+
+    def step(self, second: Tensor) -> Tensor:
+        if self.forward is None:
+            plain = partial(_run, self.model.inference_copy())
+            self.forward = Replayed(plain) if self.replayed else plain
+        video, now, ring = torch.zeros_like(self.now), self.now, self.frames.shape[1]
+        self.frames[video, now % ring] = second[None]
+        window = self.frames[video[:, None], windows_at(now, self.model) % ring]
+        logits, features = self.forward(window, self.memory.recall(video, now))
+        probabilities = logits.float().softmax(dim=-1)
+        self.memory.store_impressions(video, now, features)
+        self.memory.store_phases(video[None], now[None], probabilities.argmax(dim=-1)[None])
+        self.now = now + 1
+        return probabilities[0]
 
     def follow(self, seconds: Iterable[Second], batch_size: int) -> Iterator[Tensor]:
         return (beliefs for _, beliefs in Lanes(self.model, lookahead=batch_size).follow([seconds], batch_size))

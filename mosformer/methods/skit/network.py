@@ -7,7 +7,6 @@ from torch import Tensor, nn
 
 from mosformer.config.description import ModelDescription
 from mosformer.inference.model import Model
-from mosformer.inference.recent import Seconds
 from mosformer.inference.stream import Stream
 from mosformer.methods.lovit.network import Heads, LoViTStream, Rows, fusion, initialise
 from mosformer.methods.skit import SKiTSettings
@@ -18,7 +17,7 @@ def _projection(inputs: int, outputs: int) -> nn.Module:
 
 
 class SKiT(Model):
-    mixes_precision = True
+    mixes_precision, mixed_layers = True, ("local", "to_keys", "expand", "feed_forward", "heads")
     settings: SKiTSettings
 
     def __init__(self, description: ModelDescription) -> None:
@@ -55,7 +54,7 @@ class SKiTStream(LoViTStream):
     def state(self) -> dict[str, Tensor]:
         return {**super().state(), "record": self.record}
 
-    def logits(self, windows: Tensor, shown: Seconds) -> Tensor:
+    def logits(self, windows: Tensor, shown: Tensor) -> Tensor:
         local = self.model.local(windows, windows)[:, -1]
         records = self.model.to_keys(local).maximum(self.record).cummax(dim=0).values
         self.record = records[-1].clone()

@@ -14,15 +14,14 @@ from torch.nn import functional
 from mosformer.config.description import ModelDescription
 from mosformer.formats.phases import UNLABELLED
 from mosformer.inference.model import Model
-from mosformer.inference.recent import Seconds, ending_at
-from mosformer.inference.stream import Stream, WindowStream
+from mosformer.inference.stream import Stream, WindowStream, ending_at
 from mosformer.layers.checkpoints import numbered_phases
 from mosformer.layers.device import upload
 from mosformer.layers.temporal import decoder_stack, sinusoid
 from mosformer.methods.common.official import Imported, OfficialFiles, without_trunk
 from mosformer.methods.testra import TeSTraSettings, TeSTraTraining
 from mosformer.training.losses import cross_entropy
-from mosformer.training.sampling import SequenceBatch, SequenceTask
+from mosformer.training.sampling import Seconds, SequenceBatch, SequenceTask
 from mosformer.training.schedules import cosine, scale_rates
 from mosformer.training.task import AUGMENTING, Draw, Rows
 
@@ -73,15 +72,15 @@ class TeSTra(Model):
 class TeSTraStream(WindowStream):
     """The first seconds share the first work memory. There, the rows that have yet to come repeat the latest."""
 
-    def shown(self, seconds: Seconds) -> Seconds:
+    def shown(self, seconds: Tensor) -> Tensor:
         settings = self.model.settings
         starts = (seconds - settings.work_seconds + 1).clip(min=0)
         long = ending_at(starts - settings.long_stride, settings.long_slots, settings.long_stride).clip(min=0)
-        work = np.minimum(starts[:, None] + np.arange(settings.work_seconds), seconds[:, None])
-        return np.hstack([long, work])
+        work = torch.minimum(starts[:, None] + torch.arange(settings.work_seconds), seconds[:, None])
+        return torch.hstack([long, work])
 
-    def logits(self, windows: Tensor, shown: Seconds) -> Tensor:
-        rows = np.minimum(shown[:, -1], self.model.settings.work_seconds - 1)
+    def logits(self, windows: Tensor, shown: Tensor) -> Tensor:
+        rows = shown[:, -1].clip(max=self.model.settings.work_seconds - 1)
         logits = self.model(windows, upload(shown, windows.device))
         return logits[torch.arange(len(rows), device=windows.device), upload(rows, windows.device)]
 

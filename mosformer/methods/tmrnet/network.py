@@ -5,15 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from mosformer.config.description import ModelDescription
 from mosformer.formats.tensors import Weights
-from mosformer.inference.recent import Recent, Seconds
-from mosformer.inference.stream import Stream
+from mosformer.inference.stream import Recent, Stream
 from mosformer.inference.videos import Video, in_chunks
 from mosformer.layers.attention import attend
 from mosformer.layers.checkpoints import numbered_phases
@@ -101,10 +99,10 @@ class TMRNet(ClipNetwork):
         self.trunk.load_state_dict(self.encoder.trunk.state_dict())
         self.lstm.load_state_dict(self.encoder.lstm.state_dict())
 
-    def slots_of(self, seconds: Seconds) -> Seconds:
+    def slots_of(self, seconds: Tensor) -> Tensor:
         """Return the seconds of each second's slots, newest first. None lies before the video's first whole clip."""
-        earlier = seconds[:, None] - 1 - np.arange(self.settings.slots)
-        return np.maximum(earlier, np.minimum(seconds, self.settings.clip - 1)[:, None])
+        earlier = seconds[:, None] - 1 - torch.arange(self.settings.slots)
+        return earlier.maximum(seconds.clip(max=self.settings.clip - 1)[:, None])
 
     def forward(self, windows: Tensor, slots: Tensor) -> Tensor:  # type: ignore[override]
         return self.relate(self.embed(windows), slots)
@@ -157,7 +155,7 @@ class TMRNetTask(ClipTask):
         return torch.cat([self.model.encoder.summarise(stream.clips(chunk)) for chunk in chunks]).cpu()
 
     def assemble(self, draw: Draw, stored: Tensor) -> BankBatch:
-        videos, slots = draw.samples[:, 0], self.model.slots_of(draw.samples[:, 1])
+        videos, slots = draw.samples[:, 0], self.model.slots_of(torch.tensor(draw.samples[:, 1]))
         banked = torch.stack([self.banks[video][seconds] for video, seconds in zip(videos, slots, strict=True)])
         return BankBatch(**vars(super().assemble(draw, stored)), slots_of_all=upload(banked, stored.device))
 

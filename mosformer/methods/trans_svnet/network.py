@@ -10,8 +10,7 @@ from torch.nn import functional
 
 from mosformer.config.description import ModelDescription
 from mosformer.inference.model import Model
-from mosformer.inference.recent import Recent, ending_at
-from mosformer.inference.stream import BatchedStream, Stream
+from mosformer.inference.stream import BatchedStream, Recent, Stream, ending_at
 from mosformer.layers.attention import attend
 from mosformer.methods.common import CHOLEC80_MEAN, CHOLEC80_STD
 from mosformer.methods.common.official import Imported, OfficialFiles

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 class TunedEncoder(Model):
     """It reads the tokens of its frozen `encoder` or, if all blocks are tuned, the frames themselves."""
 
-    mixes_precision = True
+    mixes_precision, mixed_layers = True, ("tuned", "classifier")
     tuned: Top | ImageEncoder
 
     def __init__(self, description: ModelDescription) -> None:

@@ -4,8 +4,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from mosformer import Recognizer
 from mosformer.layers import device
-from mosformer.methods.mosformer.fast_inference import inference_copy
 from mosformer.methods.mosformer.surgformer import Block
+from tests import easy_dataset as easy
+from tests.methods.support import small_model
 from tests.support import noise, same_weights, scrambled_model
 
 
@@ -17,11 +18,23 @@ def in_bf16(monkeypatch):
 @pytest.mark.parametrize("form", ["base", "hta", "hta_kca"])
 def test_it_gives_the_very_results_of_the_model_and_leaves_that_alone(in_bf16, form):
     model, untouched = (scrambled_model(backbone={"form": form}) for _ in range(2))
-    clips, copy = torch.randn(3, *model.window_shape), inference_copy(model)
+    clips, copy = torch.randn(3, *model.window_shape), model.inference_copy()
     with torch.no_grad(), model.precision():
         torch.testing.assert_close(copy(clips), untouched(clips), atol=0, rtol=0)
     assert same_weights(model, untouched)
     assert all(parameter.requires_grad for parameter in model.parameters())
+
+
+@pytest.mark.parametrize("name", ["tecno", "tmrnet", "lovit", "skit", "tuned_encoder"])
+def test_so_does_that_of_another_method(in_bf16, name):
+    model, frames = small_model(name, from_pixels=True).eval(), easy.pictures("a")[::8]
+    for parameter in model.parameters():
+        parameter.detach().add_(0.02 * torch.randn_like(parameter))
+    copy = model.inference_copy()
+    ours, usual = (torch.cat(list(each.stream().follow(each.observed(frames), 4))) for each in (copy, model))
+    assert torch.equal(ours, usual)
+    assert torch.bfloat16 in {parameter.dtype for parameter in copy.parameters()}
+    assert {parameter.dtype for parameter in model.parameters()} == {torch.float32}
 
 
 class Casts(TorchDispatchMode):
@@ -37,7 +50,7 @@ class Casts(TorchDispatchMode):
         return func(*args, **kwargs or {})
 
 
-def test_only_the_first_live_frame_casts_weights_and_folds(in_bf16, monkeypatch):
+def test_no_live_frame_casts_weights_or_folds(in_bf16, monkeypatch):
     model, fold, folds = scrambled_model(), Block.fold, []
     monkeypatch.setattr(Block, "fold", lambda block: folds.append(block) or fold(block))
     recognizer, weights = Recognizer(model), {parameter.data_ptr() for parameter in model.parameters()}
@@ -46,7 +59,7 @@ def test_only_the_first_live_frame_casts_weights_and_folds(in_bf16, monkeypatch)
         with Casts() as casts:
             recognizer.step(frame)
         casts_weights.append(bool(casts.sources & weights))
-    assert casts_weights == [True, False, False]
+    assert casts_weights == [False, False, False]
     assert len(folds) == len(model.backbone.blocks)
 
 

@@ -1,3 +1,5 @@
+"""The commands that take one model: `export` and `explain`."""
+
 import json
 from argparse import Namespace
 from collections.abc import Iterable
@@ -8,6 +10,7 @@ from mosformer.config.description import ModelDescription
 from mosformer.config.settings import phase_ids
 from mosformer.datasets.video.playback import Colouring
 from mosformer.errors import InputError
+from mosformer.formats.files import require_suffix, require_writable
 from mosformer.formats.model_file import is_safetensors
 from mosformer.formats.stores import FrameStore, open_frames
 from mosformer.inference.videos import Second
@@ -20,7 +23,17 @@ from mosformer.predict import read_seconds
 _USUAL_CLIP_SECONDS = 30
 
 
-def main(arguments: Namespace) -> None:
+def export(arguments: Namespace) -> None:
+    from mosformer.export import export_model  # only this command needs ONNX
+
+    require_suffix(arguments.output, [".onnx"])
+    model = load(arguments.model, trust=arguments.trust, accept_stale=arguments.accept_stale)
+    require_writable(arguments.output)
+    steps, difference = export_model(model, arguments.model, arguments.output, arguments.eye)
+    print(f"{arguments.output}: follows Recognizer within {difference:.1e} over {steps:,} steps of made-up input")
+
+
+def explain(arguments: Namespace) -> None:
     begin, start = arguments.begin, arguments.start
     end = start + _USUAL_CLIP_SECONDS if arguments.end is None else arguments.end
     if not 0 <= begin <= start < end:
