@@ -9,7 +9,7 @@ TORCH_INDEX ?= https://download.pytorch.org/whl/$(TORCH)
 # RUN_FLAGS go to `mosformer run`, such as --snakemake-output or -n.
 RUN := $(BIN)/python -m mosformer run $(RUN_FLAGS) --cores $(CORES)
 
-.PHONY: install demo sample sample-laptop tools test test-all test-cluster lint
+.PHONY: install demo sample sample-laptop tools tools-tuning test test-all test-cluster lint
 
 # Every table and figure, from synthetic data.
 demo: $(INSTALLED)
@@ -21,6 +21,10 @@ export CHOLEC80
 sample sample-laptop tools: $(INSTALLED)
 	@$(RUN) all --config preset=$@ $(if $(ADD_VARIANTS),'add_variants=[$(ADD_VARIANTS)]') \
 		$(if $(CHOLEC80),"$$($(SOURCE_SETTING))")
+
+# The search for the rivals' learning rates, which sees no test video.
+tools-tuning: $(INSTALLED)
+	@$(RUN) tuning --configfile benchmarks/rates.yaml $(if $(CHOLEC80),--config "$$($(SOURCE_SETTING))")
 
 # As JSON, so that any path survives Snakemake's parsing.
 SOURCE_SETTING := $(BIN)/python -c \

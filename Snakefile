@@ -6,12 +6,14 @@ min_version("9.27")
 
 include: "rules/setup.smk"
 include: "rules/stages.smk"
+include: "rules/report_inputs.smk"
 include: "rules/gpus.smk"
 include: "rules/slurm.smk"
 include: "rules/retries.smk"
 include: "rules/data.smk"
 include: "rules/train.smk"
 include: "rules/evaluate.smk"
+include: "rules/tuning.smk"
 include: "rules/report.smk"
 include: "rules/publish.smk"
 include: "rules/final.smk"
@@ -21,13 +23,18 @@ include: "rules/quiet.smk"
 rule all:
     default_target: True
     input:
-        expand("results/{table}.tex", table=TABLES),
-        ["results/tables.pdf"] if shutil.which("pdflatex") else [],
-        "reports/figure2.pdf",
-        "reports/curves.pdf",
-        "reports/agreement.pdf",
-        "reports/index.html",
-        RESULTS / "figure2.pdf",
+        [shown(TABLES / f"{table}.tex") for table in TABLE_NAMES],
+        [shown(TABLES / "tables.pdf")] if shutil.which("pdflatex") else [],
+        [shown(REPORTS / f"{figure}.pdf") for figure in (*FIGURES, "curves")],
+        shown(REPORTS / "index.html"),
+        TABLES / "figure2.pdf",
+        [shown(TABLES / "tuning.tex"), shown(REPORTS / "tuning.pdf")] if plan.grids("tables") else [],
+
+
+rule tuning:
+    input:
+        shown(TABLES / "tuning.tex"),
+        shown(REPORTS / "tuning.pdf"),
 
 
 onstart:
@@ -35,4 +42,4 @@ onstart:
     leave_gpus_to_a_cluster()
     if not workflow.local_exec:
         note_use_of_a_cluster()
-    logger.info(f"Preset '{settings.preset}': outputs go to {RESULTS}/ and {REPORTS}/")
+    logger.info(f"Preset '{settings.preset}': outputs go to {TABLES}/ and {REPORTS}/")

@@ -3,6 +3,10 @@
 Each method has one too, in its class. Source text decides nothing, so code can move and messages can be reworded.
 """
 
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+
 FRAMES_VERSION = 1  # the frames that are taken from a video
 JOINING_VERSION = 2  # how an operation's parts follow one another
 FEATURES_VERSION = 1  # what a frozen encoder makes of frames, and how files of features are read
@@ -13,3 +17,10 @@ CASES_VERSION = 1  # Table 3's
 # Each store of frames records this. Unlike FRAMES_VERSION it replaces no store, since most videos give the same frames
 # as before: `mosformer check` finds those that do not. Stores that record none are of version 1.
 DECODING_VERSION = 2
+
+
+@cache
+def report_code_digest() -> str:
+    """Scores, tables and figures take seconds, so any change to their code simply makes them again."""
+    files = sorted(path for part in ("evaluation", "report") for path in Path(__file__).with_name(part).rglob("*.*"))
+    return sha256(b"".join(path.read_bytes() for path in files if path.suffix != ".pyc")).hexdigest()

@@ -52,7 +52,10 @@ rule download:
 
 rule read_labels:
     input:
-        label_files.inputs,  # the archives that hold the label files, if those have yet to be downloaded
+        label_files.inputs(
+            DOWNLOADS / "{dataset}/{archive}.zip",
+            RESULTS / "synthetic/{dataset}",
+        ),
         always_runs("read_labels"),
     output:
         RESULTS / "labels/{id}/as_read.parquet",
@@ -75,7 +78,11 @@ rule read_labels:
 # Only for the stages that learn steps, and only of the videos that those see.
 rule read_steps:
     input:
-        step_files.inputs,  # labels/<fold>/as_read.parquet, and the archives that hold the steps
+        step_files.inputs(
+            RESULTS / "labels/{fold}/as_read.parquet",
+            DOWNLOADS / "{dataset}/{archive}.zip",
+            RESULTS / "synthetic/{dataset}",
+        ),
         always_runs("read_steps"),
     output:
         RESULTS / "steps/{id}.parquet",
@@ -98,7 +105,10 @@ rule read_steps:
 # One video's frames.
 rule extract:
     input:
-        extractions.inputs,  # the archives that hold the video, if it has yet to be downloaded
+        extractions.inputs(
+            DOWNLOADS / "{dataset}/{archive}.zip",
+            RESULTS / "synthetic/{dataset}",
+        ),
         always_runs("extract"),
     output:
         RESULTS / "{id}.frames",
@@ -122,10 +132,10 @@ rule extract:
 # Their stores lie beside the output. They are not declared, so those that are done outlive a job that fails.
 rule read_features:
     input:
-        feature_files.inputs,  # the archives that hold the files
+        feature_files.inputs(DOWNLOADS / "{dataset}/{archive}.zip"),
         always_runs("read_features"),
     output:
-        touch(RESULTS / "features/{id}/read.done"),
+        touch(RESULTS / "features/{id}.done"),
     wildcard_constraints:
         id=feature_files.ids,
     log:
@@ -144,7 +154,11 @@ rule read_features:
 
 rule align:
     input:
-        alignments.inputs,  # labels/{id}/as_read.parquet, and the dataset's stores
+        alignments.inputs(
+            RESULTS / "labels/{id}/as_read.parquet",
+            RESULTS / "frames/{dataset}/{video}.frames",
+            RESULTS / "features/{dataset}/{part}",
+        ),
         always_runs("align"),
     output:
         RESULTS / "labels/{id}/train.parquet",

@@ -1,8 +1,7 @@
-"""Online inference on the validation and test videos, and its scores."""
+"""Online inference on the validation and test videos."""
 
 from mosformer.stages.counterfactuals import CasesStage
 from mosformer.stages.predict import OtherPredictionsStage, PredictStage
-from mosformer.stages.reports import scored_files
 
 predictions = Jobs(PredictStage)
 other_predictions = Jobs(OtherPredictionsStage)
@@ -11,7 +10,13 @@ cases = Jobs(CasesStage)
 
 rule predict:
     input:
-        predictions.inputs,  # runs/<run>/model.safetensors, stores and labels/<fold>/timelines.parquet
+        predictions.inputs(
+            RESULTS / "runs/{run}/model.safetensors",
+            RESULTS / "frames/{dataset}/{video}.frames",
+            RESULTS / "features/{dataset}/{part}",
+            RESULTS / "labels/{fold}/{table}",
+            RESULTS / "runs/{run}/{predictions}.parquet",  # of a model that it is on top of
+        ),
         always_runs("predict"),
     output:
         RESULTS / "runs/{id}.parquet",
@@ -34,7 +39,7 @@ rule predict:
 
 rule read_predictions:
     input:
-        other_predictions.inputs,  # labels/<fold>/test.parquet
+        other_predictions.inputs(RESULTS / "labels/{fold}/{table}"),
         always_runs("read_predictions"),
     output:
         RESULTS / "others/{id}/predictions.parquet",
@@ -55,7 +60,14 @@ rule read_predictions:
 
 rule counterfactuals:
     input:
-        cases.inputs,  # the models, predictions, stores and labels of the baseline and M
+        cases.inputs(
+            RESULTS / "runs/{run}/model.safetensors",
+            RESULTS / "runs/{run}/{predictions}.parquet",
+            RESULTS / "frames/{dataset}/{video}.frames",
+            RESULTS / "features/{dataset}/{part}",
+            RESULTS / "labels/{fold}/{table}",
+            RESULTS / "steps/{fold}.parquet",
+        ),
         always_runs("counterfactuals"),
     output:
         RESULTS / "cases/{id}.json",
@@ -74,37 +86,3 @@ rule counterfactuals:
         "environment.yaml"
     shell:
         "python -m workflow_scripts.job counterfactuals:counterfactuals {params.job:q} {output:q} --job-log {log:q} --gpu"
-
-
-# Every table and figure comes after this rule, which refuses stale runs unless they were accepted.
-rule metrics:
-    input:
-        scored_files(COMPARISON.panels),
-        runs_without_record("metrics", RESULTS / "metrics.parquet"),
-    output:
-        table=RESULTS / "metrics.parquet",
-        per_video=RESULTS / "metrics_per_video.parquet",
-    log:
-        LOGS / "metrics.log",
-    params:
-        job=lambda wildcards: metrics_job(COMPARISON),
-    resources:
-        mem_mb=growing_memory(2000),
-        runtime=growing_minutes(10),
-    conda:
-        "environment.yaml"
-    shell:
-        "python -m workflow_scripts.job reports:metrics {params.job:q} {output:q} --job-log {log:q}"
-
-
-use rule metrics as all_variants_metrics with:
-    input:
-        scored_files(WITH_ALL_ABLATIONS.panels),
-        runs_without_record("all_variants_metrics", RESULTS / "all_variants/metrics.parquet"),
-    output:
-        table=RESULTS / "all_variants/metrics.parquet",
-        per_video=RESULTS / "all_variants/metrics_per_video.parquet",
-    log:
-        LOGS / "all_variants_metrics.log",
-    params:
-        job=lambda wildcards: metrics_job(WITH_ALL_ABLATIONS),

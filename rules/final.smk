@@ -7,11 +7,17 @@ finals = Jobs(FinalStage)
 
 rule final_model:
     input:
-        finals.inputs,  # the models that were trained on all videos, and the scored runs
+        finals.inputs(
+            RESULTS / "runs/{run}/model.safetensors",
+            RESULTS / "runs/{run}/{predictions}.parquet",
+            RESULTS / "labels/{fold}/{table}",
+            RESULTS / "steps/{fold}.parquet",
+        ),
+        origin_of("final"),
         no_obstacle_to_final_models,
     output:
-        model=RESULTS / "final/{id}.safetensors",
-        card=RESULTS / "final/{id}.md",
+        model=TABLES / "final/{id}.safetensors",
+        card=TABLES / "final/{id}.md",
     wildcard_constraints:
         id=finals.ids,
     log:
@@ -30,4 +36,4 @@ rule final_model:
 rule final:
     input:
         no_obstacle_to_final_models,
-        expand(RESULTS / "final/{dataset}.safetensors", dataset=plan.finals),
+        expand(TABLES / "final/{dataset}.safetensors", dataset=plan.finals),

@@ -1,10 +1,11 @@
-"""The copies at the top level, which are of the preset that was built last."""
+"""The copies at the top level, which are of the preset that was built last. An experiment leaves them alone."""
 
 from mosformer.stages.publish import FilesJob
 
 
 rule publish_metrics:
     input:
+        origin_of_copies,
         files=rules.metrics.output,
     output:
         "results/metrics.parquet",
@@ -25,7 +26,8 @@ rule publish_metrics:
 
 use rule publish_metrics as publish_table with:
     input:
-        files=multiext(str(RESULTS / "{table}"), ".tex", ".csv", ".md"),
+        origin_of_copies,
+        files=multiext(str(TABLES / "{table}"), ".tex", ".csv", ".md"),
         metrics=rules.publish_metrics.output,  # so that the two are always of one preset
     output:
         multiext("results/{table}", ".tex", ".csv", ".md"),
@@ -33,9 +35,20 @@ use rule publish_metrics as publish_table with:
         LOGS / "publish/{table}.log",
 
 
+use rule publish_metrics as publish_tuning with:
+    input:
+        origin_of_copies,
+        files=multiext(str(TABLES / "tuning"), ".tex", ".csv", ".md"),
+    output:
+        multiext("results/tuning", ".tex", ".csv", ".md"),
+    log:
+        LOGS / "publish/tuning_table.log",
+
+
 use rule publish_metrics as publish_tables with:
     input:
-        files=[RESULTS / "tables.pdf"],
+        origin_of_copies,
+        files=[TABLES / "tables.pdf"],
     output:
         "results/tables.pdf",
     log:
@@ -44,15 +57,19 @@ use rule publish_metrics as publish_tables with:
 
 use rule publish_metrics as publish_figure with:
     input:
+        origin_of_copies,
         files=multiext(str(REPORTS / "{figure}"), ".pdf", ".png"),
     output:
         multiext("reports/{figure}", ".pdf", ".png"),
+    wildcard_constraints:
+        figure=one_of([*FIGURES, "curves", "tuning"]),
     log:
         LOGS / "publish/{figure}.log",
 
 
 use rule publish_metrics as publish_page with:
     input:
+        origin_of_copies,
         files=[REPORTS / "index.html"],
     output:
         "reports/index.html",
@@ -64,6 +81,6 @@ use rule publish_metrics as ribbons_beside_tables with:
     input:
         files=[REPORTS / "figure2.pdf"],
     output:
-        RESULTS / "figure2.pdf",
+        TABLES / "figure2.pdf",
     log:
         LOGS / "publish/ribbons_beside_tables.log",

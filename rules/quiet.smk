@@ -51,6 +51,8 @@ class QuietRun(logging.Handler):
                 self.monitor.started(record.jobid, watched_job(record))
             case LogEvent.JOB_FINISHED:
                 self.monitor.finished(record.job_id)
+            case LogEvent.PROGRESS if self.monitor:
+                self.monitor.total = record.total  # which grows once the best points of grids are known
             case LogEvent.JOB_ERROR if not self.is_interrupted:
                 verdict = AFTER_A_CLUSTERS_VERDICT.split(record.rule_msg or "")[0].strip()
                 self.monitor.failed([record.jobid], verdict, record.log[1:])
@@ -116,14 +118,16 @@ def watched_job(record):
 def describe_outcome():
     # Only now, since these bring pandas and SciPy, which planning does without.
     from mosformer.report.pilot import summarise
-    from mosformer.watch.outcome import list_outputs, main_table
+    from mosformer.watch.outcome import list_outputs, main_table, ranked_points
 
     dag, parts = workflow.dag, []
     rule_names = {job.rule.name for job in dag.jobs}
     if "pilot" in rule_names:
         parts.append(summarise(PILOTS))
     if "metrics" in rule_names:
-        parts.append(main_table(COMPARISON, RESULTS / "metrics.parquet"))
+        parts.append(main_table(plan.comparison(), TABLES / "metrics.parquet"))
+    elif "report_tuning" in rule_names:
+        parts.append(ranked_points(grids_job(plan, plan.grids("tables"))))
     named = [job for job in dag.targetjobs if job.rule in dag.targetrules and job.rule.name != "pilot"]
     files = [*sorted(dag.targetfiles), *(file for job in named for file in job.output or job.input)]
     parts.append(list_outputs(Path(file) for file in files if os.path.exists(file)))

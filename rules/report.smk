@@ -1,22 +1,66 @@
-"""The tables, the figures and the web page."""
+"""The scores, and from them the tables, the figures and the web page. On a cluster, they share one allocation."""
 
 from mosformer.runs.folder import RunFolder
-from mosformer.stages.reports import CostJob, DocumentJob, costed_runs
+from mosformer.stages.reports import CostJob, DocumentJob, costed_runs, scored_files, trained_files
 
-COSTS, COSTED_RUNS = RESULTS / "costs.json", costed_runs(COMPARISON)
+METRICS, COSTS = TABLES / "metrics.parquet", TABLES / "costs.json"
 CASES = [RESULTS / f"cases/{id}.json" for id in cases.stage.planned()]
-FOR_TABLES = {"bootstrap": settings.bootstrap, "gains": settings.gains, "latex": settings.latex}
+# Each of these figures is drawn by the function of its name in mosformer/stages/reports.py.
+FIGURES = ["figure2", "agreement"]
+if any(row.training_videos for panel in plan.comparison().panels for row in panel.rows):
+    FIGURES.append("label_curve")
+
+
+wildcard_constraints:
+    table=one_of(TABLE_NAMES),
+
+
+rule metrics:
+    input:
+        # Each run's runs/{run}/predictions.parquet and model.safetensors, and labels/{fold}/.
+        after_grids("tables", lambda: scored_files(plan.comparison().panels)),
+        origin_of("tables"),
+    output:
+        table=METRICS,
+        per_video=TABLES / "metrics_per_video.parquet",
+    log:
+        LOGS / "metrics.log",
+    params:
+        job=lambda wildcards: runs_job(),
+    group:
+        "report"
+    resources:
+        mem_mb=growing_memory(2000),
+        runtime=growing_minutes(10),
+    conda:
+        "environment.yaml"
+    shell:
+        "python -m workflow_scripts.job reports:metrics {params.job:q} {output:q} --job-log {log:q}"
+
+
+use rule metrics as all_variants_metrics with:
+    input:
+        after_grids("all_variants", lambda: scored_files(plan.comparison(all_ablations=True).panels)),
+        origin_of("all_variants"),
+    output:
+        table=TABLES / "all_variants/metrics.parquet",
+        per_video=TABLES / "all_variants/metrics_per_video.parquet",
+    log:
+        LOGS / "all_variants_metrics.log",
+    params:
+        job=lambda wildcards: runs_job(all_ablations=True),
 
 
 rule measure_costs:
     input:
-        [RunFolder(Path(folder)).model for folder in COSTED_RUNS],
+        # One runs/{run}/model.safetensors for each row.
+        after_grids("tables", lambda: [RunFolder(Path(folder)).model for folder in costed_runs(plan.comparison())]),
     output:
         COSTS,
     log:
         LOGS / "measure_costs.log",
     params:
-        job=CostJob(runs=COSTED_RUNS, compile=settings.compute.compile).to_json(),
+        job=lambda wildcards: CostJob(runs=costed_runs(plan.comparison()), compile=settings.compute.compile).to_json(),
     threads: threads_of_one_gpu
     resources:
         gpu=min(settings.compute.gpus, 1),
@@ -30,19 +74,21 @@ rule measure_costs:
 
 rule table:
     input:
-        RESULTS / "metrics.parquet",
-        lambda wildcards: CASES if wildcards.table == "table3" else [],
-        lambda wildcards: [COSTS] if wildcards.table == "cost" else [],
+        METRICS,
+        origin_of("tables"),
+        lambda wildcards: {"table3": CASES, "cost": [COSTS]}.get(wildcards.table, []),
     output:
-        latex=RESULTS / "{table}.tex",
-        csv=report(RESULTS / "{table}.csv", category="Tables", labels={"table": "{table}"}),
-        markdown=RESULTS / "{table}.md",
+        latex=TABLES / "{table}.tex",
+        csv=report(TABLES / "{table}.csv", category="Tables", labels={"table": "{table}"}),
+        markdown=TABLES / "{table}.md",
     log:
         LOGS / "table/{table}.log",
     params:
         job=lambda wildcards: report_job(
-            tables=[wildcards.table], cases=CASES if wildcards.table == "table3" else [], costs=COSTS, **FOR_TABLES
+            tables=[wildcards.table], cases=CASES if wildcards.table == "table3" else [], costs=COSTS
         ),
+    group:
+        "report"
     resources:
         mem_mb=growing_memory(2000),
         runtime=growing_minutes(10),
@@ -55,22 +101,21 @@ rule table:
 # Table 2 with every variant on every dataset: more trainings than the paper's own tables need.
 use rule table as all_variants with:
     input:
-        RESULTS / "all_variants/metrics.parquet",
+        TABLES / "all_variants/metrics.parquet",
+        origin_of("all_variants"),
     output:
-        multiext(str(RESULTS / "all_variants/table2"), ".tex", ".csv", ".md"),
+        multiext(str(TABLES / "all_variants/table2"), ".tex", ".csv", ".md"),
     log:
         LOGS / "all_variants.log",
     params:
-        job=lambda wildcards: report_job(
-            WITH_ALL_ABLATIONS, RESULTS / "all_variants/metrics.parquet", tables=["table2"], **FOR_TABLES
-        ),
+        job=lambda wildcards: report_job(True, TABLES / "all_variants/metrics.parquet", tables=["table2"]),
 
 
 rule compile_tables:
     input:
-        expand(rules.table.output.latex, table=TABLES),
+        expand(rules.table.output.latex, table=TABLE_NAMES),
     output:
-        RESULTS / "tables.pdf",
+        TABLES / "tables.pdf",
     log:
         LOGS / "compile_tables.log",
     params:
@@ -85,35 +130,45 @@ rule compile_tables:
         "python -m workflow_scripts.job reports:compile_document {params.job:q} {output:q} --job-log {log:q}"
 
 
-rule figure2:
+rule figure:
     input:
-        RESULTS / "metrics.parquet",
+        METRICS,
+        origin_of("tables"),
     output:
-        pdf=REPORTS / "figure2.pdf",
-        png=report(REPORTS / "figure2.png", category="Figures", labels={"figure": "ribbons"}),
+        pdf=REPORTS / "{figure}.pdf",
+        png=report(REPORTS / "{figure}.png", category="Figures", labels={"figure": "{figure}"}),
+    wildcard_constraints:
+        figure=one_of(FIGURES),
     log:
-        LOGS / "figure2.log",
+        LOGS / "figure/{figure}.log",
     params:
-        job=lambda wildcards: report_job(figure=settings.figure2, latex=settings.latex),
+        job=lambda wildcards: report_job(),
+    group:
+        "report"
     resources:
         mem_mb=growing_memory(2000),
         runtime=growing_minutes(10),
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.job reports:figure2 {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job reports:{wildcards.figure} {params.job:q} {output:q} --job-log {log:q}"
 
 
+# It needs no predictions, so looking at it shows nothing of the test videos.
 rule curves:
     input:
-        RESULTS / "metrics.parquet",
+        # Each run's runs/{run}/model.safetensors, and labels/{fold}/hashes.json.
+        after_grids("tables", lambda: trained_files(plan.comparison().panels)),
+        origin_of("tables"),
     output:
         pdf=REPORTS / "curves.pdf",
         png=report(REPORTS / "curves.png", category="Figures", labels={"figure": "training curves"}),
     log:
         LOGS / "curves.log",
     params:
-        job=lambda wildcards: report_job(latex=settings.latex),
+        job=lambda wildcards: runs_job(latex=settings.latex),
+    group:
+        "report"
     resources:
         mem_mb=growing_memory(1000),
         runtime=growing_minutes(10),
@@ -123,28 +178,10 @@ rule curves:
         "python -m workflow_scripts.job reports:curves {params.job:q} {output:q} --job-log {log:q}"
 
 
-rule agreement:
-    input:
-        RESULTS / "metrics.parquet",
-    output:
-        pdf=REPORTS / "agreement.pdf",
-        png=report(REPORTS / "agreement.png", category="Figures", labels={"figure": "agreement of durations"}),
-    log:
-        LOGS / "agreement.log",
-    params:
-        job=lambda wildcards: report_job(latex=settings.latex),
-    resources:
-        mem_mb=growing_memory(1000),
-        runtime=growing_minutes(10),
-    conda:
-        "environment.yaml"
-    shell:
-        "python -m workflow_scripts.job reports:agreement {params.job:q} {output:q} --job-log {log:q}"
-
-
 rule page:
     input:
-        RESULTS / "metrics.parquet",
+        METRICS,
+        origin_of("tables"),
         CASES,
         COSTS,
         REPORTS / "curves.png",
@@ -155,13 +192,14 @@ rule page:
         LOGS / "page.log",
     params:
         job=lambda wildcards: report_job(
-            tables=TABLES,
+            tables=TABLE_NAMES,
             cases=CASES,
             costs=COSTS,
             curves=REPORTS / "curves.png",
             agreement=REPORTS / "agreement.png",
-            **FOR_TABLES,
         ),
+    group:
+        "report"
     resources:
         mem_mb=growing_memory(4000),
         runtime=growing_minutes(10),

@@ -30,9 +30,10 @@ with exit_on_bad_input():
     plan = plan_workflow(config) if workflow.is_main_process else handed_down_plan()
 
 settings = plan.settings
-RESULTS, REPORTS, LOGS = plan.results, plan.reports, plan.results / "logs"
-COMPARISON, WITH_ALL_ABLATIONS = plan.comparison(), plan.comparison(all_ablations=True)
-TABLES = table_names(COMPARISON)
+DOWNLOADS = Path(settings.download_folder).expanduser()
+RESULTS, LOGS = plan.results, plan.results / "logs"
+TABLES, REPORTS = plan.tables, plan.reports  # An experiment has its own two.
+TABLE_NAMES = table_names(plan.comparison())
 
 # Jobs get this Python and this copy of the package, whether or not the environment was activated.
 for variable, first in {"PATH": Path(sys.executable).parent, "PYTHONPATH": workflow.basedir}.items():

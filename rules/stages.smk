@@ -3,19 +3,11 @@
 import re
 from functools import cache
 
-from snakemake.io import IOFile
-
 from mosformer.plan.start import require_final_models
-from mosformer.stages.reports import MetricsJob, ReportJob, report_code_digest
 
 
 def one_of(ids):
     return "|".join(map(re.escape, ids)) or "(?!)"
-
-
-wildcard_constraints:
-    table=one_of(TABLES),
-    figure="figure2|curves|agreement",
 
 
 class Jobs:
@@ -29,8 +21,18 @@ class Jobs:
     def item(self, wildcards):
         return self.stage.pending[wildcards.id]
 
-    def inputs(self, wildcards):
-        return list(dict.fromkeys(self.stage.inputs(self.item(wildcards))))
+    def inputs(self, *patterns):
+        """Return the files that a job waits for. Its stage picks them, among those that the rule's patterns allow."""
+        allowed = re.compile("|".join(re.sub(r"\\{\w+\\}", ".+", re.escape(str(each))) for each in patterns))
+
+        def files(wildcards):
+            with exit_on_bad_input():
+                picked = list(dict.fromkeys(map(str, self.stage.inputs(self.item(wildcards)))))
+            if undeclared := [file for file in picked if not allowed.fullmatch(file)]:
+                raise ValueError(f"{undeclared[0]} is none of the inputs that its rule shows")
+            return picked
+
+        return files
 
     def job(self, wildcards):
         return self.stage.job(self.item(wildcards)).to_json()
@@ -48,16 +50,6 @@ def always_runs(rule_name):
         return []
 
     return force
-
-
-def runs_without_record(rule_name, output):
-    """Snakemake notices changed parameters by its record in .snakemake/. Were that deleted, it would keep old scores."""
-
-    def force_if_unrecorded(wildcards):
-        is_unrecorded = workflow.is_main_process and workflow.persistence.metadata(IOFile(str(output))) is None
-        return always_runs(rule_name)(wildcards) if is_unrecorded else []
-
-    return force_if_unrecorded
 
 
 @cache
@@ -80,12 +72,3 @@ def gpus_of_training(wildcards):
 def launcher(wildcards):
     gpus = gpus_of_training(wildcards)
     return ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={gpus}"] if gpus > 1 else []
-
-
-def metrics_job(comparison):
-    accepts, stale = settings.stale == "accept", plan.decisions.stale
-    return MetricsJob(comparison=comparison, accept_stale=accepts, known_stale=stale, code=report_code_digest()).to_json()
-
-
-def report_job(comparison=COMPARISON, metrics=RESULTS / "metrics.parquet", **settings_used):
-    return ReportJob(comparison=comparison, metrics=metrics, **settings_used).to_json()

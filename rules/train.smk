@@ -36,7 +36,12 @@ rule fetch_weights:
 # The features of some videos, from a frozen encoder or from an earlier stage. Their stores lie beside the output.
 rule encode:
     input:
-        encodings.inputs,  # frames/<dataset>/<video>.frames or features, and the encoder's weights
+        encodings.inputs(
+            RESULTS / "frames/{dataset}/{video}.frames",
+            RESULTS / "features/{dataset}/{part}",
+            RESULTS / "runs/{run}/model.safetensors",
+            "{encoder_weights}",
+        ),
         always_runs("encode"),
     output:
         RESULTS / "features/{id}.json",
@@ -60,7 +65,14 @@ rule encode:
 # The record and the resume state beside the model are not declared, or a failed job would take them along.
 rule train:
     input:
-        trainings.inputs,  # stores, labels/<fold>/, steps/, first weights and earlier models
+        trainings.inputs(
+            RESULTS / "frames/{dataset}/{video}.frames",
+            RESULTS / "features/{dataset}/{part}",
+            RESULTS / "labels/{fold}/{table}",
+            RESULTS / "steps/{fold}.parquet",
+            DOWNLOADS / "weights/{name}",
+            RESULTS / "runs/{run}/model.safetensors",  # of the stages before it
+        ),
         always_runs("train"),
     output:
         model=RESULTS / "runs/{id}/model.safetensors",
@@ -85,7 +97,7 @@ rule train:
 
 rule import_checkpoint:
     input:
-        imports.inputs,  # the checkpoint, if it is on the hub
+        imports.inputs(DOWNLOADS / "weights/{name}"),
     output:
         RESULTS / "runs/{id}/model.safetensors",
     wildcard_constraints:
@@ -105,7 +117,13 @@ rule import_checkpoint:
 
 rule time_training:
     input:
-        pilots.inputs,  # what the training waits for, except other trainings
+        pilots.inputs(
+            RESULTS / "frames/{dataset}/{video}.frames",
+            RESULTS / "features/{dataset}/{part}",
+            RESULTS / "labels/{fold}/{table}",
+            RESULTS / "steps/{fold}.parquet",
+            DOWNLOADS / "weights/{name}",
+        ),
     output:
         RESULTS / "pilots/{id}.json",
     wildcard_constraints:

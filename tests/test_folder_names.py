@@ -26,7 +26,7 @@ import json
 from mosformer.config.settings import load_settings
 from mosformer.config.model import TrainingSettings
 from mosformer.plan.plan import Plan
-runs = {{run.name: run.id[-10:] for run in Plan(load_settings({SETTINGS})).runs.values()}}
+runs = {{row.variant: row.runs[0].folder[-12:] for row in Plan(load_settings({SETTINGS})).comparison().panels[0].rows}}
 stored = TrainingSettings.parse({{}}, "file", stored=True).model_dump()
 print(json.dumps([runs, stored]))
 """
@@ -34,7 +34,7 @@ print(json.dumps([runs, stored]))
 
 @pytest.fixture
 def names():
-    return {run.name: run.id[-10:] for run in Plan(load_settings(SETTINGS)).runs.values()}
+    return {row.variant: row.runs[0].folder[-12:] for row in Plan(load_settings(SETTINGS)).comparison().panels[0].rows}
 
 
 def later_release(folder, *edits):

@@ -11,7 +11,7 @@ RULES = "".join(path.read_text() for path in sorted(CHECKOUT.glob("rules/*.smk")
 
 
 def work_of(rule):
-    name = re.search(r"workflow_scripts\.job (\S+)", rule)[1]
+    name = re.search(r"workflow_scripts\.job (\S+)", rule)[1].replace("{wildcards.figure}", "agreement")
     return resolve_name(f"mosformer.stages.{name}")
 
 
@@ -34,5 +34,8 @@ def test_each_stage_has_the_work_and_the_outputs_of_its_rule():
         stage = resolve_name(f"{module}:{name}")
         (rule,) = rules_with(f"id={variable}.ids")
         outputs = re.search(r"output:\n(.*?)wildcard_constraints:", rule, re.DOTALL)[1]
-        assert re.findall(r'"(.*)"', outputs.replace('RESULTS / "', '"{results}/')) == stage.outputs
+        assert (
+            re.findall(r'"(.*)"', outputs.replace('RESULTS / "', '"{results}/').replace('TABLES / "', '"{tables}/'))
+            == stage.outputs
+        )
         assert work_of(rule) is stage.work

@@ -36,6 +36,7 @@ config.dataset.Dataset:
   folds: []
   reviewed: {}
   trains_on_all: false
+  subset: null
 
 config.dataset.Download:
   holds: [videos, labels]
@@ -415,6 +416,9 @@ runs.comparison.Row:
   chosen_on_test: false
   departures: []
   is_users_own: false
+  is_tuned: false
+  training_videos: null
+  curve: ''
   notes: []
 
 runs.comparison.Run:
@@ -422,4 +426,5 @@ runs.comparison.Run:
   fold: 0
   earlier: []
   steps: []
-  elsewhere: null
+  labels: ''
+  predictions: ''

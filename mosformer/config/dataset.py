@@ -18,7 +18,7 @@ from mosformer.config.section import (
     Section,
     merge,
 )
-from mosformer.config.splits import SPLITS, RandomSplits, Split, SplitFiles, Splits
+from mosformer.config.splits import SPLITS, RandomSplits, Split, SplitFiles, Splits, Subset
 
 Protocol = Literal["pooled", "per-video"]
 PROTOCOLS: tuple[Protocol, ...] = get_args(Protocol)
@@ -160,9 +160,10 @@ class Dataset(Section):
     splits: Splits | None = None
     split_files: SplitFiles | None = None
     folds: Annotated[list[CountOrZero], OneOrMore, Distinct] = []  # all of a k-fold, and else fold 0
-    # The plan sets these two.
+    # The plan sets these three.
     reviewed: dict[str, Reviewed] = {}  # what it finds under `corrections`
     trains_on_all: bool = False
+    subset: Subset | None = None
 
     @model_validator(mode="after")
     def _check_splits(self) -> Self:
@@ -242,11 +243,9 @@ class Dataset(Section):
 
     def split_names(self) -> dict[Split, str]:
         """Return the files that hold a fold's splits. There are none if the description lists them."""
-        return {} if self.splits else {split: getattr(self.split_files, split) for split in SPLITS}
-
-    def label_names(self) -> list[str]:
-        """List the files that a fold's labels and splits are read from."""
-        return [*map(self.label_name, self.own_videos), *self.split_names().values()]
+        is_blind = self.subset and self.subset.for_tuning and not self.trains_on_all
+        read = [split for split in SPLITS if not (is_blind and split == "test")]
+        return {} if self.splits else {split: getattr(self.split_files, split) for split in read}
 
     def without_incidentals(self) -> "Dataset":
         """Return this description with only the settings that its frames, phases and splits follow from."""

@@ -1,24 +1,29 @@
 """The settings that every method has, and the variant that names a method and overrides them."""
 
 from collections.abc import Mapping
+from itertools import product
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from mosformer.config.section import (
     BelowOne,
     Count,
     CountOrZero,
+    Distinct,
     NonNegative,
     OneOrMore,
     Positive,
     Probability,
     Section,
+    merge,
 )
 
 PartName = Annotated[str, Field(min_length=1)]  # keys in a checkpoint, joined by dots
 _Deviation = Annotated[Positive, Field(le=1)]
 DEFAULT_METHOD = "mosformer"
+Counts = Annotated[list[Count], OneOrMore, Distinct]
+Point = dict[str, Any]  # one value for each setting of a grid, by its dotted name
 
 
 class StageSettings(Section):
@@ -90,6 +95,15 @@ class NetworkSettings(BaseNetworkSettings):
         return self.size
 
 
+def describe_point(point: Mapping[str, Any], prefix: str = "") -> str:
+    """Write settings on one line, each with its dotted name."""
+    described = (
+        describe_point(value, f"{prefix}{name}.") if isinstance(value, Mapping) else f"{prefix}{name}: {value}"
+        for name, value in point.items()
+    )
+    return ", ".join(filter(None, described))
+
+
 def spell_out_encoder(model: Any) -> Any:
     """Expand `encoder: name`, before it is laid over other settings.
 
@@ -118,14 +132,48 @@ class Variant(Section):
     method: str = DEFAULT_METHOD
     model: dict[str, Any] = {}
     training: dict[str, Any] = {}
+    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}  # the values to try, by a setting's dotted name
+    training_videos: Counts = []  # each number is a row. By default, those of the top-level setting
     checkpoint: str | list[str] | None = None  # official weights, used without training: a file, or one a stage
     weights_of: str | None = None
     trained_on: str | None = None  # the dataset that it is trained on, if not each that it is tested on
     on_top_of: str | None = None  # the variant whose outputs are its evidence
     true_history: bool = False
 
+    @property
+    def points(self) -> list[Point]:
+        """List every combination of the grid's values. Without a grid, that is one empty point."""
+        return [dict(zip(self.grid, values, strict=True)) for values in product(*self.grid.values())]
+
+    def at(self, point: Point) -> Self:
+        """Return this variant with a point's values laid over its own."""
+        values = {"model": self.model, "training": self.training}
+        for name, value in point.items():
+            for key in reversed(name.split(".")):
+                value = {key: value}
+            values = merge(values, value)
+        return self.model_copy(update=values)
+
+    @field_validator("grid", mode="before")
+    @classmethod
+    def _check_grid(cls, grid: Any) -> Any:
+        for name, values in grid.items() if isinstance(grid, Mapping) else []:
+            if name in ("training_videos", "seeds"):
+                raise ValueError(f"{name} is never tuned; set it outside the grid")
+            if str(name).partition(".")[0] not in ("model", "training"):
+                raise ValueError(f"{name!r} should be the dotted name of a setting, such as training.learning_rate")
+            if not isinstance(values, list):
+                raise ValueError(f"{name} should have a list of values, not {values!r}")
+            if "." not in name and not all(isinstance(value, Mapping) for value in values):
+                raise ValueError(f"each value of {name} should be a group of `key: value` settings")
+        return grid
+
     @model_validator(mode="after")
     def _check_origin(self) -> Self:
+        if self.grid and (self.checkpoint or self.weights_of):
+            raise ValueError("a variant with `checkpoint` or `weights_of` is not trained, so it cannot have a `grid`")
+        if self.checkpoint and self.training_videos:
+            raise ValueError("a variant with a `checkpoint` is not trained, so it cannot set `training_videos`")
         if self.weights_of and (self.model or self.training or self.checkpoint or self.method != DEFAULT_METHOD):
             raise ValueError("a variant with `weights_of` cannot set `method`, `model`, `training` or `checkpoint`")
         if self.checkpoint and (self.training or self.true_history):

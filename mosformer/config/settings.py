@@ -12,7 +12,7 @@ from pydantic import Field, field_validator, model_validator
 
 from mosformer.config.dataset import Dataset, Name
 from mosformer.config.files import USUAL_FILE, read_overrides
-from mosformer.config.method import DEFAULT_METHOD, EncoderSettings, Variant
+from mosformer.config.method import DEFAULT_METHOD, Counts, EncoderSettings, Point, Variant
 from mosformer.config.model import ModelSettings, TrainingSettings, spell_out
 from mosformer.config.reports import (
     QUOTED_ROWS,
@@ -24,7 +24,17 @@ from mosformer.config.reports import (
     Table2Settings,
     Table3Settings,
 )
-from mosformer.config.section import Count, CountOrZero, Distinct, NonNegative, OneOrMore, Section, merge, read_own_yaml
+from mosformer.config.section import (
+    BelowOne,
+    Count,
+    CountOrZero,
+    Distinct,
+    NonNegative,
+    OneOrMore,
+    Section,
+    merge,
+    read_own_yaml,
+)
 from mosformer.errors import InputError, suggest
 
 log = logging.getLogger(__name__)
@@ -44,6 +54,7 @@ PRESETS = {
     "features": Preset(["small-rivals", "features"], is_for_features=True),
     "tools": Preset(["small-rivals", "features", "tools"], is_for_features=True),
 }
+Seeds = Annotated[list[CountOrZero], OneOrMore, Distinct, Field(min_length=1)]
 Parts = Annotated[Count, Field(ge=2)]
 _KINDS_OF_SPLITS = ("random_splits", "splits", "split_files")  # a dataset goes by the first that is set
 _SHIPPED = Path(__file__).parents[1] / "presets"
@@ -66,9 +77,27 @@ class FinalSettings(Section):
     variant: str | None = None  # that is trained on all labelled videos
 
 
+class GridSettings(Section):
+    """How the points of every variant's grid are ranked."""
+
+    metric: Literal[
+        "accuracy", "precision", "recall", "f1", "jaccard", "edit", "f1_at_10", "f1_at_25", "f1_at_50",
+        "delay", "missed_transitions", "calibration_error", "duration_error", "start_error",
+    ] = "accuracy"  # fmt: skip
+    held_out: Annotated[BelowOne, Field(gt=0)] = 0.25  # of the training videos, where there are no validation videos
+    seeds: Seeds | None = None  # those of the tables
+
+    @property
+    def lower_is_better(self) -> bool:
+        return self.metric.endswith(("delay", "missed_transitions", "error"))
+
+
 class Settings(Section):
     preset: str
-    seeds: Annotated[list[CountOrZero], OneOrMore, Distinct, Field(min_length=1)] = [0]
+    experiment: Name | None = None  # whose tables and figures have a folder of their own
+    seeds: Seeds = [0]
+    training_videos: Counts = []  # each number gives a row of every variant
+    tuning: GridSettings = GridSettings()
     frame_size: Count = 250
     datasets: dict[Name, Dataset]
     use_datasets: Annotated[list[str], OneOrMore] | None = None  # all but those that wait to be named
@@ -92,6 +121,11 @@ class Settings(Section):
     bootstrap: BootstrapSettings = BootstrapSettings()
     gains: GainsSettings = GainsSettings()
     latex: LatexSettings = LatexSettings()
+
+    @field_validator("experiment", mode="before")
+    @classmethod
+    def _as_text(cls, name: Any) -> Any:
+        return str(name) if isinstance(name, int) else name
 
     @field_validator("variants", "other_methods", mode="before")
     @classmethod
@@ -125,7 +159,7 @@ class Settings(Section):
                 if name not in self.datasets:
                     raise ValueError(f"{key}: unknown dataset {name!r}; {suggest(name, self.datasets)}")
         for name, dataset in self.datasets.items():
-            for key in dataset.changes().keys() & {"reviewed", "trains_on_all"}:
+            for key in dataset.changes().keys() & {"reviewed", "trains_on_all", "subset"}:
                 raise ValueError(f"datasets.{name}: unknown key {key!r}")
         for case in self.table3.cases:
             phase_ids(case.erase, self.datasets[case.dataset].phases, "table3.cases")
@@ -174,6 +208,7 @@ class Settings(Section):
     @model_validator(mode="after")
     def _check_row_names(self) -> Self:
         rows = [*self.variants, *self.other_methods]
+        rows += [with_count(name, count) for name in self.variants for count in self.training_counts(name)]
         shipped = list(_read_shipped("variants")["variants"])
         with_quoted = [*rows, QUOTED_ROWS, *(f"{QUOTED_ROWS} {name}" for name in shipped)]
         named = {f"latex.rows.{table}": (names, with_quoted) for table, names in self.latex.rows.items()}
@@ -209,6 +244,17 @@ class Settings(Section):
         row = self.variants[variant]
         return row.trained_on or self.variants[row.weights_of or variant].trained_on or tested_on
 
+    def training_counts(self, variant: str) -> list[int]:
+        """List the numbers of training videos at which a variant has rows. It is empty if it trains on all."""
+        row = self.variants[variant]
+        trained = self.variants[row.weights_of or variant]
+        return [] if row.checkpoint else sorted(row.training_videos or trained.training_videos or self.training_videos)
+
+    def at(self, points: Mapping[str, Point]) -> Self:
+        """Return these settings with some variants at a point of their grid."""
+        moved = {name: self.variants[name].at(point) for name, point in points.items()}
+        return self.model_copy(update={"variants": self.variants | moved})
+
     def cross_fit_parts(self, dataset: str) -> int:
         """Return into how many parts the training videos are divided, or 0 without cross-fitting."""
         return self.cross_fit.get(dataset, 0) if isinstance(self.cross_fit, dict) else self.cross_fit or 0
@@ -231,6 +277,11 @@ class Settings(Section):
         if row.shown_on is None:
             return dataset in synthetic
         return dataset in ([name for name in synthetic if name in row.shown_on] or synthetic[:1])
+
+
+def with_count(name: str, training_videos: int | None) -> str:
+    """Name the row of a variant that is trained on so many videos."""
+    return f"{name} ({training_videos} {'video' if training_videos == 1 else 'videos'})" if training_videos else name
 
 
 def phase_ids(names: Iterable[str], phases: Sequence[str], origin: str) -> list[int]:

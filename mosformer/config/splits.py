@@ -2,13 +2,14 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 from itertools import combinations
 from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, model_validator
 
 from mosformer.config.section import BelowOne, Count, CountOrZero, Distinct, OneOrMore, Section
-from mosformer.errors import list_some
+from mosformer.errors import InputError, list_some
 
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
@@ -31,6 +32,11 @@ def expand_ranges(names: list[str]) -> list[str]:
 
 
 Videos = Annotated[list[str], OneOrMore, AfterValidator(expand_ranges), Distinct]
+
+
+def _shuffled(videos: Iterable[str], seed: object) -> list[str]:
+    """Order videos by hashes, because a library's shuffle may change from one of its versions to the next."""
+    return sorted(videos, key=lambda video: hashlib.sha256(f"{seed} {video}".encode()).digest())
 
 
 class UsedSplits(Section):
@@ -79,8 +85,7 @@ class RandomSplits(Section):
     seed: CountOrZero = 0
 
     def draw(self, fold: int) -> dict[Split, list[str]]:
-        # By hashes, because a library's shuffle may change from one of its versions to the next.
-        videos = sorted(self.videos, key=lambda video: hashlib.sha256(f"{self.seed} {video}".encode()).digest())
+        videos = _shuffled(self.videos, self.seed)
         test = videos[fold :: self.k_fold] if self.k_fold else videos[: self._count(self.test)]
         others = [video for video in videos if video not in test]
         validated = self._count(self.val)
@@ -88,6 +93,37 @@ class RandomSplits(Section):
 
     def _count(self, share: float) -> int:
         return max(round(share * len(self.videos)), 1) if share else 0
+
+
+class Subset(Section):
+    """The part of a fold that some runs are confined to: fewer training videos, or no test videos."""
+
+    training_videos: Count | None = None  # A draw holds every smaller one with the same seed.
+    seed: CountOrZero = 0
+    for_tuning: bool = False  # whether the test videos are left out
+    held_out: BelowOne = 0.0  # the share of the training videos on which a grid's points are scored
+
+    def held_out_among(self, videos: int) -> int:
+        return max(round(self.held_out * videos), 1) if self.held_out else 0
+
+    def count_trained(self, available: int) -> int:
+        """Return how many videos are trained on, and refuse a fold that has too few."""
+        drawn = self.training_videos or available
+        if drawn > available:
+            raise InputError(f"training_videos: {drawn} cannot be drawn from the {available} that the dataset has")
+        if drawn <= self.held_out_among(drawn):
+            raise InputError(f"tuning.held_out: no training video would be left of {drawn}")
+        return drawn - self.held_out_among(drawn)
+
+    def of(self, splits: UsedSplits) -> UsedSplits:
+        """Narrow a fold. Held-out videos become its validation videos or, if it has some, its test videos."""
+        drawn = _shuffled(splits.train, f"training {self.seed}")[: self.training_videos]
+        trained = _shuffled(drawn, "tuning")[: self.count_trained(len(splits.train))]
+        train = [video for video in splits.train if video in trained]
+        if not self.for_tuning:
+            return UsedSplits(train=train, val=splits.val, test=splits.test)
+        held_out = [video for video in splits.train if video in drawn and video not in trained]
+        return UsedSplits(train=train, val=splits.val or held_out, test=held_out if splits.val else [])
 
 
 class Part(Section):

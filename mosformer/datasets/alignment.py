@@ -16,7 +16,7 @@ from mosformer.datasets.features.reading import FeatureLayout, find_misfits
 from mosformer.datasets.labels.reading import describe_origin, read_labels
 from mosformer.datasets.source_files import SourceFile, files_digest
 from mosformer.datasets.sources import Source
-from mosformer.datasets.splits import read_splits, require_no_copies
+from mosformer.datasets.splits import label_names, read_splits, require_no_copies
 from mosformer.errors import InputError
 from mosformer.formats.origins import Origin, write_origin
 from mosformer.formats.phases import QUIET_MISMATCH_SECONDS, UNLABELLED, Phases, ended_at, lengths_fit
@@ -76,7 +76,8 @@ def gather_labels(dataset: Dataset, source: Source) -> ReadLabels:
 
 def label_files_origin(dataset: Dataset, source: Source, names: Iterable[str] = ()) -> Origin:
     """What `gather_labels` reads, or just the files with these `names`; nothing if none of it is at hand."""
-    files = [file for name in names or dataset.label_names() for file in source.matches(name) if file.path.exists()]
+    files = [file for name in names or label_names(dataset, source) for file in source.matches(name)]
+    files = [file for file in files if file.path.exists()]
     if not files:
         return {}
     if not names:

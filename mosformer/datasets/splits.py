@@ -34,8 +34,24 @@ def read_splits(dataset: Dataset, source: Source) -> UsedSplits:
     """Reviewed operations are only trained on: their labels began as a model's, and would flatter its scores."""
     own = _read_own_splits(dataset, source)
     if dataset.trains_on_all:
-        return UsedSplits(train=[*sorted(own.videos), *dataset.reviewed])
-    return UsedSplits(train=[*own.train, *dataset.reviewed], val=own.val, test=own.test)
+        splits = UsedSplits(train=[*sorted(own.videos), *dataset.reviewed])
+    else:
+        splits = UsedSplits(train=[*own.train, *dataset.reviewed], val=own.val, test=own.test)
+    return dataset.subset.of(splits) if dataset.subset else splits
+
+
+def used_videos(dataset: Dataset, source: Source) -> list[str]:
+    """List the videos of a fold's subset. Until its split files can be read, any of the dataset's may be among them."""
+    try:
+        return read_splits(dataset, source).videos if dataset.subset else dataset.videos
+    except (InputError, OSError):  # which is for the job that reads the file to report
+        return dataset.videos
+
+
+def label_names(dataset: Dataset, source: Source) -> list[str]:
+    """List the files that a fold's labels and splits are read from."""
+    videos = [video for video in used_videos(dataset, source) if video not in dataset.reviewed]
+    return [*map(dataset.label_name, videos), *dataset.split_names().values()]
 
 
 def require_no_copies(splits: UsedSplits, origins: Mapping[str, Origin], dataset: str) -> None:
@@ -55,7 +71,7 @@ def require_no_copies(splits: UsedSplits, origins: Mapping[str, Origin], dataset
         )
 
 
-def _read_own_splits(dataset: Dataset, source: Source) -> Splits:
+def _read_own_splits(dataset: Dataset, source: Source) -> UsedSplits:
     if dataset.splits:
         return dataset.splits
     names = dataset.split_names()
@@ -65,4 +81,4 @@ def _read_own_splits(dataset: Dataset, source: Source) -> Splits:
         videos[split] = sorted(read_split_pickle(file))
         if unknown := [video for video in videos[split] if video not in dataset.videos]:
             raise InputError(f"{file}: lists {list_some(unknown)}, not among `split_files.videos`")
-    return Splits.parse(videos, list_some(files))
+    return (Splits if "test" in videos else UsedSplits).parse(videos, list_some(files))

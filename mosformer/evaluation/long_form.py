@@ -8,42 +8,14 @@ import pyarrow as pa
 
 from mosformer.config.dataset import PROTOCOLS
 from mosformer.config.splits import Split
-from mosformer.datasets.steps import read_step_hashes
-from mosformer.errors import InputError
 from mosformer.evaluation.results import Results
 from mosformer.evaluation.scored import Scored
 from mosformer.formats.files import Format
-from mosformer.formats.model_file import model_checksum
-from mosformer.formats.tables import read_hashes, read_table, write_table
+from mosformer.formats.tables import read_table, write_table
 from mosformer.runs.comparison import Comparison
-from mosformer.runs.folder import EARLIER_STAGE, STALE_ADVICE, RunFolder, describe_stale
 
 METRICS_TABLE = Format("metrics table", 1)
 VIDEO_METRICS_TABLE = Format("per-video metrics table", 1)
-
-
-def find_stale(comparison: Comparison) -> dict[RunFolder, list[str]]:
-    """Since the workflow was planned, videos may have been extracted or an earlier stage trained, so look again."""
-    stale = {}
-    for panel in comparison.panels:
-        for run in (run for row in panel.rows if row.origin != "predictions" for run in row.runs):
-            labels = run.elsewhere.labels if run.elsewhere else panel.labels[run.fold]
-            hashes, changed = read_hashes(Path(labels)), []
-            for table in run.steps:
-                hashes |= read_step_hashes(Path(table))
-            for stage in run.stages:
-                changed += stage.changed_data(hashes)
-                hashes[EARLIER_STAGE] = model_checksum(stage.model)
-            if changed:
-                stale[run.stages[-1]] = changed
-    return stale
-
-
-def require_current(comparison: Comparison, accept_stale: bool) -> list[str]:
-    """Refuse stale runs unless they are accepted, and return the folders of those that are."""
-    if (stale := find_stale(comparison)) and not accept_stale:
-        raise InputError(f"{describe_stale(stale)}. {STALE_ADVICE}")
-    return [str(folder.path) for folder in stale]
 
 
 def write_metrics(comparison: Comparison, metrics: Path, per_video: Path, stale: Collection[str] = ()) -> None:

@@ -1,6 +1,8 @@
-"""Origin records: small files beside outputs, with digests of what each was made from.
+"""Whether an output is current: by its origin, which is the digests of what it was made from.
 
-They stand beside the output, and not within, so that one from an earlier release can be given a record untouched.
+Stores, labels, features, runs, predictions and reports are all judged by `differences` between the origin that was
+recorded and the one that they would have now. A run's is in its record. The others stand in small files beside the
+outputs, and not within, so that one from an earlier release can be given a record untouched.
 """
 
 from collections.abc import Callable, Mapping
@@ -51,17 +53,20 @@ class Ledger:
     def __init__(self) -> None:
         self._unwritten: dict[Path, Origin] = {}
 
-    def recorded(self, output: Path, presume: Callable[[], Origin]) -> Origin:
-        """Return what `output` was made from. If it has no record yet, `presume` says so."""
+    def recorded(self, output: Path, presume: Callable[[], Origin] | None = None) -> Origin:
+        """Return what `output` was made from. If an earlier release made it without a record, `presume` says so."""
         origin = self._unwritten.get(output) or read_origin(output)
-        if origin is None:
+        if origin is None and presume:
             origin = {name: digest for name, digest in presume().items() if digest != REPLACED}
             self.note(output, origin)
-        return origin
+        return origin or {}
 
-    def is_current(self, output: Path, expected: Origin, presume: Callable[[], Origin]) -> bool:
-        """Tell whether `output` was made from all that is `expected`."""
-        return expected.items() <= self.recorded(output, presume).items()
+    def is_current(self, output: Path, expected: Origin, presume: Callable[[], Origin] | None = None) -> bool:
+        """Tell whether `output` is there, and is known to be made from all that is `expected`."""
+        if not output.exists():
+            return False
+        recorded = self.recorded(output, presume)
+        return expected.keys() <= recorded.keys() and not differences(recorded, expected)
 
     def note(self, output: Path, origin: Origin) -> None:
         self._unwritten[output] = origin

@@ -159,7 +159,7 @@ def check_runs(
     if plan.outdated_runs:
         found = findings.problems if plan.settings.stale == "stop" else findings.warnings
         found.append(f"{describe_stale(plan.outdated_runs)}. {STALE_ADVICE}")
-    runs = plan.runs_in(plan.comparison())
+    runs = plan.runs_for_tables()
     unfinished = [run for run in runs if not run.folder.model.exists()]
     findings.facts.append(f"{len(unfinished)} of {len(runs)} models have yet to be made")
     sizes = _try_each_kind(plan, unfinished, layouts, findings)

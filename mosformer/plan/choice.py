@@ -45,6 +45,7 @@ def recipes_on(
 
     One line says why some cannot, unless the user must have meant them to.
     """
+    settings = settings.at({name: variant.points[0] for name, variant in settings.variants.items() if variant.grid})
     recipes, left_out = {}, defaultdict(list)
     for name in names or settings.variants_on(dataset):
         variant, source = settings.variants[name], settings.training_dataset(name, dataset)
@@ -64,6 +65,40 @@ def recipes_on(
         rows = f"{', '.join(others)} and {name} are" if others else f"{name} is"
         log.warning("%s left out on %s: %s", rows, dataset, obstacle)
     return recipes
+
+
+def tuned_variant(settings: Settings, recipe: Recipe) -> str | None:
+    """Name the variant whose grid decides a recipe: its own, or the one that it is on top of."""
+    names = [each.variant for each in (recipe, recipe.base) if each]
+    tuned = [name for name in names if name in settings.variants and settings.variants[name].grid]
+    if len(tuned) > 1:
+        raise InputError(
+            f"variants.{tuned[0]}.grid: it is on top of {tuned[1]}, which has a grid too. Tune {tuned[1]} first, and "
+            "replace its grid by its best settings"
+        )
+    return tuned[0] if tuned else None
+
+
+def recipes_at_points(settings: Settings, name: str, tuned: str, dataset: str) -> list[Recipe]:
+    """Return the recipe of the variant `name` at each point in the grid of `tuned`."""
+    recipes = []
+    for point in settings.variants[tuned].points:
+        at_point = settings.at({tuned: point})
+        recipes.append(recipe := _recipe(at_point, name, dataset))
+        if obstacle := _obstacle(at_point, recipe, dataset):
+            raise InputError(f"variants.{tuned}.grid: with {point}, {name} cannot run on {dataset}: {obstacle}")
+        if name == tuned and recipe.last.training.keep_epoch == "best_test":
+            raise InputError(f"variants.{tuned}.grid: tuning sees no test video, so `keep_epoch` cannot be best_test")
+    return recipes
+
+
+def require_enough_videos(recipe: Recipe, fold: PlannedFold) -> None:
+    """Refuse a subset of a fold that a recipe cannot be trained on."""
+    if fold.count("train") == 1 and find_method(recipe.last.method).learns_from_held_out:
+        raise InputError(
+            f"variants.{recipe.variant}: it holds out videos, which takes at least 2 training videos, and would have 1 "
+            f"on {fold.data.name}; raise `training_videos`{' or lower `tuning.held_out`' if fold.holds_out else ''}"
+        )
 
 
 def held_out_evidence(settings: Settings, fold: PlannedFold, recipe: Recipe) -> HeldOutEvidence:

@@ -1,7 +1,7 @@
 """Where a dataset comes from, where its stores go, and which of them are current."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
@@ -9,10 +9,12 @@ from pathlib import Path
 from mosformer.config.dataset import Content, Download, FrameSettings
 from mosformer.config.section import fingerprint
 from mosformer.config.settings import Settings
+from mosformer.config.splits import Subset
 from mosformer.datasets.corrections import find_reviewed
 from mosformer.datasets.features.columns import holds_labels
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.sources import Location, Source, input_origin
+from mosformer.datasets.splits import used_videos
 from mosformer.errors import InputError, NewerFormatError, list_some, suggest
 from mosformer.formats.origins import REPLACED, Ledger, Origin, differences, read_origin, source_record
 from mosformer.formats.stores import Store, open_frames, store_path
@@ -29,8 +31,12 @@ log = logging.getLogger(__name__)
 
 
 class PlannedData:
+    """A dataset, with a store for each of its videos."""
+
     def __init__(self, name: str, settings: Settings, root: Path, ledger: Ledger) -> None:
         self.name, self.root, self.ledger = name, root, ledger
+        self.tuning_videos: list[str] = []  # that grids are tried on. The plan lists them if there is a grid
+        self._origins: dict[str, Origin] = {}
         self.dataset = dataset = settings.datasets[name]
         self.stated_frames = (
             FrameSettings.parse({}, name, stored=True)
@@ -126,6 +132,24 @@ class PlannedData:
     def videos(self) -> list[str]:
         return self.dataset.videos
 
+    def list_tuning_videos(self) -> list[str]:
+        """List the videos that some fold trains or validates on."""
+        blind = {"subset": Subset(for_tuning=True), "reviewed": self.dataset.reviewed}
+        folds = [self.dataset.of_fold(number).model_copy(update=blind) for number in self.dataset.chosen_folds]
+        used = {video for fold in folds for video in used_videos(fold, self.source)}
+        return [video for video in self.videos if video in used]
+
+    def in_groups(self, videos: Sequence[str]) -> dict[str, list[str]]:
+        """Divide videos so that no job which tuning waits for reads a test video. The keys begin the jobs' names."""
+        tuned = set(self.tuning_videos)
+        groups = {"tuning-": [v for v in videos if v in tuned], "": [v for v in videos if v not in tuned]}
+        return {prefix: group for prefix, group in groups.items() if group}
+
+    @property
+    def parts(self) -> dict[Path, list[str]]:
+        """Return the videos of each job that reads files of features, by the file which marks that job as done."""
+        return {self.folder / f"{prefix}read.done": videos for prefix, videos in self.in_groups(self.videos).items()}
+
     def input_names(self, videos: Iterable[str]) -> list[str]:
         return [name for video in videos for name in self.source.input_names(video, self.dataset)]
 
@@ -153,20 +177,15 @@ class PlannedData:
     def pending(self) -> list[str]:
         return [video for video in self.videos if self.digests.get(video, REPLACED) == REPLACED]
 
-    def origins(self, videos: Iterable[str]) -> dict[str, Origin]:
+    def origins(self, videos: Sequence[str]) -> dict[str, Origin]:
         """Return what is known of these videos' content: from their stores if they are current, or from their files."""
-        return {video: self._origins[video] for video in videos}
-
-    @cached_property
-    def _origins(self) -> dict[str, Origin]:
-        origins = {}
-        for video in self.videos:
+        for video in set(videos).difference(self._origins):
             is_stored = video not in self.pending
             origin = read_origin(source_record(self.store(video))) if is_stored else None
             if origin is None and (file := self.input_at_hand(video)):
                 origin = input_origin(file, self.dataset)
-            origins[video] = (origin or {}) | ({"store": self.digests[video]} if is_stored else {})
-        return origins
+            self._origins[video] = (origin or {}) | ({"store": self.digests[video]} if is_stored else {})
+        return {video: self._origins[video] for video in videos}
 
     def _digest(self, video: str) -> str | None:
         path = source_record(self.store(video))

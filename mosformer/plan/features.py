@@ -51,12 +51,17 @@ class PlannedFeatures:
 
     @property
     def videos(self) -> list[str]:
-        return self.data.videos
+        return self.made_by.fold.videos if self.made_by else self.data.videos
 
     @property
-    def parts(self) -> dict[str, list[str]]:
-        count = min(self.part_count, len(self.videos))
-        return {f"part-{index + 1}-of-{count}": self.videos[index::count] for index in range(count)}
+    def parts(self) -> dict[Path, list[str]]:
+        """Return the videos of each job, by the file which marks that job as done."""
+        parts = {}
+        for prefix, videos in self.data.in_groups(self.videos).items():
+            count = min(self.part_count, len(videos))
+            for index in range(count):
+                parts[self.folder / f"{prefix}part-{index + 1}-of-{count}.json"] = videos[index::count]
+        return parts
 
     @cached_property
     def digests(self) -> dict[str, str]:

@@ -10,6 +10,7 @@ from mosformer.datasets.hub import HUB_PREFIX
 from mosformer.errors import InputError, list_some
 from mosformer.formats.model_file import FEWEST_HELD_OUT
 from mosformer.plan.folds import PlannedFold
+from mosformer.plan.rows import PlannedRow, panel_of
 from mosformer.plan.runs import PlannedRun
 from mosformer.runs.comparison import Panel, Row
 
@@ -24,9 +25,24 @@ _HUB_LICENCES = {
 
 
 class PlannedFinal(NamedTuple):
-    runs: list[PlannedRun]  # the chosen variant's, and then its offline form's
-    trained: Panel
-    held_out: Panel
+    """Each list has the chosen variant's row, and then that of its offline form."""
+
+    on_all: list[PlannedRow]
+    tested: list[PlannedRow]
+    fold: PlannedFold  # that trains on all videos
+    tested_folds: list[PlannedFold]
+
+    @property
+    def runs(self) -> list[PlannedRun]:
+        return [row.tests[0].run for row in self.on_all]
+
+    @property
+    def trained(self) -> Panel:
+        return panel_of(self.fold.data, [self.fold], [row.as_compared() for row in self.on_all], ablated=False)
+
+    @property
+    def held_out(self) -> Panel:
+        return panel_of(self.fold.data, self.tested_folds, [row.as_compared() for row in self.tested], ablated=False)
 
     @property
     def licences(self) -> dict[str, str]:
@@ -54,7 +70,7 @@ def card_splits(dataset: Dataset, folds: Sequence[PlannedFold]) -> list[Splits]:
 
 def choose_final(settings: Settings, rows: Sequence[Row]) -> str | None:
     """By a fixed order, and never by scores."""
-    trained = [row.variant for row in rows if row.origin == "trained"]
+    trained = [row.variant for row in rows if row.origin == "trained" and not row.training_videos]
     wanted = [settings.final.variant] if settings.final.variant else [*_PREFERRED, *trained]
     return next((name for name in wanted if name in trained), None)
 

@@ -1,18 +1,18 @@
 """Where a fold's phases and steps go, whether they are current, and the hashes that they will have once they are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from mosformer.config.dataset import Dataset
 from mosformer.config.section import fingerprint
-from mosformer.config.splits import SPLITS, Split, Splits
+from mosformer.config.splits import SPLITS, Split, Splits, Subset
 from mosformer.datasets.alignment import ReadLabels, alignment_origin, gather_labels, label_files_origin, split_hashes
-from mosformer.datasets.splits import read_splits, require_no_copies
+from mosformer.datasets.splits import label_names, read_splits, require_no_copies
 from mosformer.datasets.steps import StepTrack, gather_steps, step_hashes, steps_origin
 from mosformer.errors import InputError
-from mosformer.formats.origins import REPLACED, Origin, differences, read_origin
+from mosformer.formats.origins import REPLACED, Origin, differences
 from mosformer.formats.stores import open_frames
 from mosformer.formats.tables import as_read_path, hashes_path, read_hashes, split_path, timelines_path
 from mosformer.plan.data import PlannedData
@@ -20,15 +20,18 @@ from mosformer.plan.data import PlannedData
 
 @dataclass(frozen=True, eq=False)
 class PlannedFold:
+    """One division of a dataset into training, validation and test videos."""
+
     data: PlannedData
     number: int
     trains_on_all: bool = False  # of its videos, as a final model does
     card_splits: Splits | None = None  # in place of the dataset's, to test a final model's recipe on more videos
+    subset: Subset | None = None
 
     @cached_property
     def dataset(self) -> Dataset:
         own = {"splits": self.card_splits} if self.card_splits else {"trains_on_all": self.trains_on_all}
-        return self.data.dataset.of_fold(self.described_by).model_copy(update=own)
+        return self.data.dataset.of_fold(self.described_by).model_copy(update=own | {"subset": self.subset})
 
     @property
     def described_by(self) -> int:
@@ -37,16 +40,53 @@ class PlannedFold:
 
     @property
     def is_for_tables(self) -> bool:
-        return not (self.trains_on_all or self.card_splits)
+        """Tell whether it is one of the dataset's own folds, whole."""
+        return not (self.trains_on_all or self.card_splits or self.subset)
+
+    @property
+    def is_for_tuning(self) -> bool:
+        return bool(self.subset and self.subset.for_tuning)
+
+    @property
+    def holds_out(self) -> bool:
+        """Tell whether a grid's points are scored on some of its training videos, and not on validation videos."""
+        return bool(self.subset and self.subset.held_out)
+
+    @property
+    def only_watches(self) -> bool:
+        """Tell whether its validation videos must steer nothing, since the point that wins will have none."""
+        return self.holds_out and self.count("val") == 0
+
+    @property
+    def tuned_split(self) -> Split:
+        """Name the split on which a grid's points are scored. `Subset.of` says why that may be called test."""
+        return "test" if self.holds_out and not self.only_watches else "val"
+
+    @property
+    def videos(self) -> list[str]:
+        """List the videos whose stores its jobs wait for."""
+        is_blind = self.is_for_tuning and not (self.trains_on_all or self.card_splits)
+        return self.data.tuning_videos if is_blind else self.data.videos
+
+    def narrowed(self, **changes: object) -> Self:
+        """Return this fold with these fields of its `Subset` changed."""
+        return replace(self, subset=(self.subset or Subset()).model_copy(update=changes))
 
     def count(self, split: Split) -> int | None:
-        """Return the number of videos in a split, unless their list is still in its makers' files."""
+        """Return the number of videos in a split, unless their list is still in its makers' files.
+
+        Videos that are held out for tuning count nowhere.
+        """
         dataset = self.dataset
         if self.trains_on_all:
-            return len(dataset.videos) if split == "train" else 0
-        if dataset.splits is None:
+            whole = len(dataset.videos) if split == "train" else 0
+        elif dataset.splits:
+            whole = len(dataset.splits.of(split)) + (len(dataset.reviewed) if split == "train" else 0)
+        elif split == "train" and self.subset and self.subset.training_videos:
+            whole = self.subset.training_videos
+        else:
             return None
-        return len(dataset.splits.of(split)) + (len(dataset.reviewed) if split == "train" else 0)
+        return self.subset.count_trained(whole) if split == "train" and self.subset else whole
 
     @cached_property
     def id(self) -> str:
@@ -63,10 +103,12 @@ class PlannedFold:
 
     @property
     def label_archives(self) -> list[str]:
-        return self.data.archives(self.dataset.label_names(), "labels")
+        return self.data.archives(label_names(self.dataset, self.data.source), "labels")
 
     def require_no_copies(self) -> None:
         """Refuse copies among the files at hand, before any work is spent. The job that aligns labels looks again."""
+        if self.card_splits:  # Its videos are those of the dataset's own folds.
+            return
         try:
             splits = self.labels.splits if self.is_read and self.labels else read_splits(self.dataset, self.data.source)
             origins = self.data.origins(splits.videos)
@@ -80,7 +122,7 @@ class PlannedFold:
         if self._stored_labels is None:
             return False
         table, origin = as_read_path(self.folder), label_files_origin(self.dataset, self.data.source)
-        if not origin or origin == read_origin(table):
+        if self.data.ledger.is_current(table, origin):
             return True
         if self._labels_in_files is None or not self._labels_in_files.equals(self._stored_labels):
             return False
@@ -171,7 +213,7 @@ class PlannedSteps:
         if self._stored is None or self.fold.labels is None:
             return False
         origin = steps_origin(self.track, self.fold.labels.splits, self.fold.data.source)
-        if origin.items() <= (read_origin(self.table) or {}).items():
+        if self.fold.data.ledger.is_current(self.table, origin):
             return True
         if self._in_files is None or step_hashes(self._in_files) != step_hashes(self._stored):
             return False

@@ -2,14 +2,15 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
+from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from mosformer.config.dataset import Dataset, Download
 from mosformer.config.description import ModelDescription
 from mosformer.config.labels import PredictionFormat
 from mosformer.config.section import Section, fingerprint
-from mosformer.config.settings import Settings, is_shipped
+from mosformer.config.settings import Settings, with_count
 from mosformer.config.splits import Part
 from mosformer.datasets.hub import HUB_PREFIX, weights_path
 from mosformer.errors import InputError
@@ -19,25 +20,36 @@ from mosformer.formats.stores import Stores
 from mosformer.methods.catalogue import find_method
 from mosformer.methods.protocol import Stage
 from mosformer.methods.stages import Training, stages_on
-from mosformer.plan.choice import Recipe, held_out_evidence, recipes_on
+from mosformer.plan.choice import (
+    Recipe,
+    held_out_evidence,
+    recipes_at_points,
+    recipes_on,
+    require_enough_videos,
+    tuned_variant,
+)
 from mosformer.plan.data import PlannedData
 from mosformer.plan.features import PlannedFeatures
 from mosformer.plan.final import PlannedFinal, card_splits, choose_final, offline_name, require_final
 from mosformer.plan.folds import PlannedFold, PlannedSteps
 from mosformer.plan.rows import (
+    Candidates,
+    PlannedRow,
     Tested,
     Transfer,
-    as_compared,
-    describe_overrides,
     pair_folds,
     panel_of,
+    panel_of_grid,
     plan_transfer,
     require_unseen,
-    title_with_caveat,
 )
-from mosformer.plan.runs import PlannedRun, path_safe, validation_split
-from mosformer.runs.comparison import Comparison, Row, Run
+from mosformer.plan.runs import PlannedRun, RunIds, path_safe, validation_split
+from mosformer.plan.tuning import PlannedGrid
+from mosformer.runs.comparison import Comparison, Row, Run, StalePolicy
 from mosformer.runs.folder import RunFolder
+
+Scope = Literal["tables", "all_variants", "final"]  # the groups of targets that need different runs
+SCOPES: tuple[Scope, ...] = get_args(Scope)
 
 
 class Decisions(Section):
@@ -47,6 +59,8 @@ class Decisions(Section):
     stale: list[str] = []  # the folders of stale runs
     encode_for_themselves: list[str] = []  # the runs whose model holds another encoder than their features had
     with_final: bool = False
+    renamed: dict[str, str] = {}  # the ids of the runs that are in the folder of another name
+    tuning_videos: dict[str, list[str]] = {}  # by dataset
 
 
 class OtherPredictions(NamedTuple):
@@ -64,7 +78,8 @@ class Plan:
     def __init__(self, settings: Settings, decided: Decisions | None = None, with_final: bool = False) -> None:
         self.settings, self.decided, self.ledger = settings, decided, Ledger()
         self.results = Path("results", settings.preset)
-        self.reports = Path("reports", settings.preset)
+        own_folder = Path("experiments", settings.experiment) if settings.experiment else Path()
+        self.tables, self.reports = self.results / own_folder, Path("reports", settings.preset, own_folder)
         self.data: dict[str, PlannedData] = {}
         self.folds: dict[str, PlannedFold] = {}
         self.steps: dict[str, PlannedSteps] = {}
@@ -75,7 +90,11 @@ class Plan:
         self.other_predictions: dict[str, OtherPredictions] = {}
         self.finals: dict[str, PlannedFinal] = {}  # by dataset
         self._described: dict[str, PlannedData] = {}
-        self._rows: dict[PlannedData, list[Row]] = {}
+        self.twins: dict[PlannedRun, PlannedRun] = {}  # for a point's runs, those that tried it on the same videos
+        self._rows: dict[PlannedData, list[PlannedRow]] = {}
+        self._other_rows: dict[PlannedData, list[Row]] = {}
+        self._grids: dict[tuple[str, str], PlannedGrid] = {}  # by variant and fold
+        self._ids = RunIds(self.results / "runs", decided.renamed if decided else None)
         self._inputs: dict[PlannedRun, PlannedData | PlannedFeatures] = {}
         self._features_elsewhere: dict[Tested, PlannedFeatures] = {}
         for name in settings.run_datasets:
@@ -122,11 +141,7 @@ class Plan:
     def files_of(self, stores: PlannedData | PlannedFeatures, videos: Collection[str] | None = None) -> list[Path]:
         """List what a job waits for before it reads these videos' stores, or all. For features, those are records."""
         videos = stores.videos if videos is None else videos
-        if isinstance(stores, PlannedFeatures):
-            records = {stores.folder / f"{part}.json": own for part, own in stores.parts.items()}
-        elif stores.dataset.features_file:
-            records = {stores.folder / "read.done": stores.videos}
-        else:
+        if isinstance(stores, PlannedData) and not stores.dataset.features_file:
             return [stores.store(video) for video in videos]
         if self.decided:
             return []
@@ -134,7 +149,7 @@ class Plan:
         # One that is done is kept among the inputs, or Snakemake would see them change.
         return [
             path
-            for path, own in records.items()
+            for path, own in stores.parts.items()
             if pending.intersection(videos, own) or (path.exists() and pending.isdisjoint(own))
         ]
 
@@ -150,17 +165,28 @@ class Plan:
     def comparison(self, all_ablations: bool = False) -> Comparison:
         """Describe the runs in the tables. `all_ablations` adds those on the datasets outside Table 2."""
         panels = []
-        for data, rows in self._rows.items():
-            ablated = all_ablations or data.name in self.settings.ablated_datasets
-            left_out = [name for name, variant in self.settings.variants.items() if variant.ablation and not ablated]
-            if shown := [row for row in rows if row.variant not in left_out]:
-                panels.append(panel_of(data, self.folds_of(data), shown, ablated))
+        for data in self._rows:
+            if rows := self._compared_rows(data, all_ablations):
+                ablated = all_ablations or data.name in self.settings.ablated_datasets
+                panels.append(panel_of(data, self.folds_of(data), rows, ablated))
         for_studies = {}
         for panel in panels:
             if chosen := choose_final(self.settings, panel.rows):
                 offline = panel.row(offline_name(chosen))
                 for_studies[panel.dataset] = offline.variant if offline and offline.is_offline else chosen
         return Comparison(panels=panels, for_studies=for_studies)
+
+    def grids(self, scope: Scope) -> list[PlannedGrid]:
+        """List the grids that must be scored before the runs of these targets are known."""
+        if scope == "final":
+            rows = [row for final in self.finals.values() for row in (*final.on_all, *final.tested)]
+        else:
+            rows = [row for data in self._rows for row in self._shown_rows(data, scope == "all_variants")]
+        return list(dict.fromkeys(grid for row in rows for grid in row.grids))
+
+    def runs_for_tables(self) -> list[PlannedRun]:
+        """List the runs behind the tables, and those that tune them."""
+        return self.runs_in(Comparison(panels=[*map(panel_of_grid, self.grids("tables")), *self.comparison().panels]))
 
     def runs_in(self, comparison: Comparison) -> list[PlannedRun]:
         """List the runs behind a comparison: those of every stage, and their cross-fitted copies."""
@@ -183,11 +209,25 @@ class Plan:
         return self.decided or Decisions(
             editions={id: run.folder.edition for id, run in self.runs.items() if run.folder.edition > 1},
             with_final=bool(self.finals),
+            renamed=self._ids.renamed,
+            tuning_videos={data.name: data.tuning_videos for data in self.data.values() if data.tuning_videos},
             stale=[str(folder.path) for folder in self.stale_runs],
             encode_for_themselves=[
                 id for id, run in self.runs.items() if run.folder.holds_work() and run.has_other_encoder()
             ],
         )
+
+    @property
+    def stale_policy(self) -> StalePolicy:
+        return StalePolicy(is_accepted=self.settings.stale == "accept", planned=self.decisions.stale)
+
+    def _shown_rows(self, data: PlannedData, all_ablations: bool) -> list[PlannedRow]:
+        ablated = all_ablations or data.name in self.settings.ablated_datasets
+        return [row for row in self._rows[data] if ablated or not self.settings.variants[row.name].ablation]
+
+    def _compared_rows(self, data: PlannedData, all_ablations: bool) -> list[Row]:
+        rows = [*self._other_rows[data], *(row.as_compared() for row in self._shown_rows(data, all_ablations))]
+        return sorted(rows, key=lambda row: row.is_offline)
 
     def _describe_data(self, name: str) -> PlannedData:
         """Describe a dataset once, though it may have rows of its own and also be trained on for another's."""
@@ -209,70 +249,84 @@ class Plan:
 
     def _plan_rows(self, data: PlannedData, recipes: Mapping[str, Recipe]) -> None:
         others = [name for name, method in self.settings.other_methods.items() if method.dataset == data.name]
-        rows = [
-            *(self._other_row(self.folds_of(data), name) for name in others),
-            *(self._variant_row(data, name, recipe) for name, recipe in recipes.items()),
-        ]
-        self._rows[data] = sorted(rows, key=lambda row: row.is_offline)
+        self._other_rows[data] = [self._other_row(self.folds_of(data), name) for name in others]
+        self._rows[data] = []
+        for name, recipe in recipes.items():
+            source = self._plan_data(self.settings.training_dataset(name, data.name))
+            pairs = pair_folds(self.folds_of(source), self.folds_of(data))
+            seeds = self.settings.seeds[:1] if self.settings.variants[name].checkpoint else self.settings.seeds
+            counts: Sequence[int | None] = self.settings.training_counts(name)
+            self._rows[data] += [self._plan_row(name, recipe, pairs, seeds, count) for count in counts or [None]]
 
-    def _variant_row(self, data: PlannedData, name: str, recipe: Recipe, folds: Sequence[PlannedFold] = ()) -> Row:
-        """Plan a variant's runs on the dataset's folds, or on `folds`."""
-        variant, stage, method = self.settings.variants[name], recipe.last, find_method(recipe.last.method)
-        seeds = self.settings.seeds[:1] if variant.checkpoint else self.settings.seeds
-        source = self._plan_data(self.settings.training_dataset(name, data.name))
-        pairs = [(fold, fold) for fold in folds] or pair_folds(self.folds_of(source), self.folds_of(data))
-        tests = [
-            Tested(self._plan_stages(trained, recipe, seed), tested) for trained, tested in pairs for seed in seeds
-        ]
-        first, is_trained, is_elsewhere = tests[0].run, not variant.checkpoint, source is not data
-        for tested in tests if is_elsewhere else []:
-            self._plan_transfer(name, tested)
-        description, has_seen_test = first.training.model, any(each.validation_split == "test" for each in first.stages)
-        base = self.settings.variants.get(recipe.base.variant) if recipe.base else None
-        return Row(
-            variant=name,
-            title=variant.title or name,
-            description=variant.description or describe_overrides(variant),
-            is_ours=variant.group == "ours",
-            origin="checkpoint"
-            if variant.checkpoint
-            else "borrowed"
-            if variant.weights_of or is_elsewhere
-            else "trained",
-            runs=[as_compared(tested) for tested in tests],
-            trained_on=title_with_caveat(source) if is_elsewhere else "",
-            on_top_of=(base.title or recipe.base.variant) if recipe.base and base else "",
-            true_history=variant.true_history,
-            is_offline=method.looks_ahead,
-            chosen_on_test=is_trained and has_seen_test and not is_elsewhere,
-            departures=method.departures(stage, description) if is_trained or description.features else [],
-            notes=method.notes(stage, description) if is_trained else [],
-            is_users_own=not is_shipped(name),
-        )
+    def _plan_row(
+        self,
+        name: str,
+        recipe: Recipe,
+        pairs: Sequence[tuple[PlannedFold, PlannedFold]],
+        seeds: Sequence[int],
+        training_videos: int | None = None,
+    ) -> PlannedRow:
+        """Plan a variant's runs for each seed, and for each pair of a fold to train on and one to test on."""
+        tuned, candidates = tuned_variant(self.settings, recipe), []
+        recipes = recipes_at_points(self.settings, name, tuned, pairs[0][0].data.name) if tuned else [recipe]
+        for (whole, tested), seed in product(pairs, seeds):
+            is_drawn = training_videos and training_videos != whole.count("train")
+            fold = self._plan_fold(whole.narrowed(training_videos=training_videos, seed=seed)) if is_drawn else whole
+            grid = self._plan_grid(tuned, fold, training_videos) if tuned else None
+            points = [grid.best] if grid and not self.decided and grid.is_scored else range(len(recipes))
+            tests = {}
+            for point in points:
+                run = self._plan_stages(fold, recipes[point], seed)
+                tests[point] = Tested(run, fold if tested.data is fold.data else tested)
+                if tests[point].is_elsewhere:
+                    self._plan_transfer(name, tests[point])
+                if grid and not grid.fold.holds_out:
+                    twins = [each for each in grid.runs[point] if each.training.seed == seed]
+                    self.twins |= {a: b for twin in twins for a, b in zip(run.stages, twin.stages, strict=False)}
+            candidates.append(Candidates(recipes, tests, grid))
+        return PlannedRow(self.settings, name, training_videos, candidates)
+
+    def _plan_fold(self, fold: PlannedFold) -> PlannedFold:
+        return self.folds.setdefault(fold.id, fold)
+
+    def _plan_grid(self, name: str, fold: PlannedFold, training_videos: int | None) -> PlannedGrid:
+        """Plan the runs that try a variant's points, on a fold without its test videos."""
+        if (name, fold.id) not in self._grids:
+            settings, data, variant = self.settings, fold.data, self.settings.variants[name]
+            known = self.decided.tuning_videos[data.name] if self.decided else data.tuning_videos
+            data.tuning_videos = known or data.list_tuning_videos()
+            recipes = recipes_at_points(settings, name, name, data.name)
+            # A variant that learns from the validation videos cannot be judged by them.
+            is_spent = any(each.base and held_out_evidence(settings, fold, each).from_validation for each in recipes)
+            held_out = settings.tuning.held_out if is_spent or fold.count("val") == 0 else 0.0
+            blind = self._plan_fold(fold.narrowed(for_tuning=True, held_out=held_out))
+            # Each seed draws its own training videos, and must see no others.
+            seeds = [fold.subset.seed] if fold.subset else settings.tuning.seeds or settings.seeds
+            runs = [[self._plan_stages(blind, recipe, seed) for seed in seeds] for recipe in recipes]
+            title = with_count(variant.title or name, training_videos)
+            grid = PlannedGrid(title, blind, variant.points, runs, settings.tuning, is_trusted=bool(self.decided))
+            self._grids[name, fold.id] = grid
+        return self._grids[name, fold.id]
 
     def _plan_final(self, data: PlannedData) -> PlannedFinal:
         """The offline form comes along even if its row is off, since the card needs its scores too."""
-        settings, chosen = self.settings, require_final(self.settings, data.name, self._rows[data])
+        settings, chosen = self.settings, require_final(self.settings, data.name, self._compared_rows(data, True))
         names, offline = [chosen], settings.variants.get(offline_name(chosen))
         if offline and not offline.trained_on and find_method(offline.method).looks_ahead:
             names.append(offline_name(chosen))
         recipes = recipes_on(settings, data.name, self._describe_folds, names)
-        fold = PlannedFold(data, data.dataset.chosen_folds[0], trains_on_all=True)
-        self.folds[fold.id] = fold
-        tested = self._plan_card_folds(data)
-        rows = [self._variant_row(data, name, recipe, tested) for name, recipe in recipes.items()]
-        runs = [self._plan_stages(fold, recipe, settings.seeds[0]) for recipe in recipes.values()]
-        on_all = [
-            row.model_copy(update={"runs": [as_compared(Tested(run, fold))]})
-            for row, run in zip(rows, runs, strict=True)
-        ]
-        return PlannedFinal(runs, panel_of(data, [fold], on_all, False), panel_of(data, tested, rows, False))
+        fold = self._plan_fold(PlannedFold(data, data.dataset.chosen_folds[0], trains_on_all=True))
+        folds = self._plan_card_folds(data)
+        pairs = [(each, each) for each in folds]
+        tested = [self._plan_row(name, recipe, pairs, settings.seeds) for name, recipe in recipes.items()]
+        on_all = [self._plan_row(name, recipe, [(fold, fold)], settings.seeds[:1]) for name, recipe in recipes.items()]
+        return PlannedFinal(on_all, tested, fold, folds)
 
     def _plan_card_folds(self, data: PlannedData) -> list[PlannedFold]:
         own = self.folds_of(data)
         splits = enumerate(card_splits(data.dataset, own), start=max(fold.number for fold in own) + 1)
         folds = [PlannedFold(data, number, card_splits=each) for number, each in splits]
-        return [self.folds.setdefault(fold.id, fold) for fold in folds] or own
+        return list(map(self._plan_fold, folds)) or own
 
     def _plan_transfer(self, variant: str, tested: Tested) -> None:
         """A frozen encoder's features are shared. A trained stage's would be read once, so they are not stored."""
@@ -283,6 +337,8 @@ class Plan:
             self._features_elsewhere[tested] = self.features.setdefault(planned.id, planned)
 
     def _plan_stages(self, fold: PlannedFold, recipe: Recipe, seed: int, leaves_out: Part | None = None) -> PlannedRun:
+        if fold.subset:
+            require_enough_videos(recipe, fold)
         if recipe.base:
             evidence = held_out_evidence(self.settings, fold, recipe)
             base = self._plan_stages(fold, recipe.base, seed)
@@ -308,6 +364,8 @@ class Plan:
         leaves_out: Part | None = None,
         teachers: Sequence[PlannedRun] = (),
     ) -> PlannedRun:
+        if fold.only_watches:
+            stage = stage._replace(training=stage.training.model_copy(update={"keep_epoch": "last", "patience": None}))
         method, encoder = find_method(stage.method), None if checkpoint or earlier else stage.model.encoder
         initial = None if checkpoint else stage.training.initial_weights
         files = [checkpoint] if isinstance(checkpoint, str) else checkpoint or []
@@ -334,6 +392,7 @@ class Plan:
             initial_weights=self._weights(initial) if initial else None,
             encoder_weights=self._weights(encoder.weights_name) if encoder else None,
             steps=self._plan_steps(fold, stage) if steps and not checkpoint else None,
+            ids=self._ids,
             retrain_if_stale=self.settings.stale == "retrain",
             decided_editions=self.decided.editions if self.decided else None,
         )

@@ -1,22 +1,26 @@
 """How planned runs become the rows of the tables, including those that are tested on another dataset."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mosformer.config.dataset import Dataset
-from mosformer.config.method import Variant
+from mosformer.config.method import Variant, describe_point
 from mosformer.config.section import Section
-from mosformer.config.settings import is_official
+from mosformer.config.settings import Settings, is_official, is_shipped, with_count
 from mosformer.config.splits import Split
 from mosformer.datasets.features.reading import FeatureLayout
 from mosformer.errors import InputError, list_some
 from mosformer.formats.origins import Origin, contents
+from mosformer.methods.catalogue import find_method
+from mosformer.plan.choice import Recipe
 from mosformer.plan.data import PlannedData
 from mosformer.plan.folds import PlannedFold
 from mosformer.plan.runs import PlannedRun
-from mosformer.runs.comparison import Elsewhere, Panel, Row, Run
+from mosformer.plan.tuning import PlannedGrid, describe_tuning
+from mosformer.runs.comparison import Panel, Row, Run
 from mosformer.runs.folder import RunFolder
 
 
@@ -62,7 +66,7 @@ class Tested(NamedTuple):
 
     @property
     def is_elsewhere(self) -> bool:
-        return self.fold is not self.run.fold
+        return self.fold.data is not self.run.fold.data
 
     @property
     def folder(self) -> RunFolder:
@@ -134,9 +138,7 @@ def _input_kind(dataset: Dataset) -> str:
 
 
 def as_compared(tested: Tested) -> Run:
-    run, elsewhere = tested.run, None
-    if tested.is_elsewhere:
-        elsewhere = Elsewhere(labels=str(run.fold.folder), predictions=str(tested.folder.path))
+    run = tested.run
     *earlier, folder = (str(stage.folder.path) for stage in run.stages)
     steps = sorted({str(stage.steps.table) for stage in run.stages if stage.steps})
     return Run(
@@ -145,21 +147,86 @@ def as_compared(tested: Tested) -> Run:
         fold=tested.fold.number,
         earlier=earlier,
         steps=steps,
-        elsewhere=elsewhere,
+        labels=str(run.fold.folder) if tested.is_elsewhere or run.fold.subset else "",
+        predictions=str(tested.folder.path) if tested.is_elsewhere else "",
     )
+
+
+class Candidates(NamedTuple):
+    """What may stand in a row for one fold and seed: a run for each point of its grid, or else a single one."""
+
+    recipes: Sequence[Recipe]
+    tests: Mapping[int, Tested]  # by point. Once the grid is scored, only the best is planned
+    grid: PlannedGrid | None
+
+    @property
+    def chosen(self) -> tuple[Recipe, Tested]:
+        best = self.grid.best if self.grid else 0
+        return self.recipes[best], self.tests[best]
+
+
+@dataclass(frozen=True)
+class PlannedRow:
+    """A variant on one dataset. Which runs it shows may depend on grids that have yet to be scored."""
+
+    settings: Settings
+    name: str  # the variant's
+    training_videos: int | None
+    candidates: Sequence[Candidates]  # for each fold and seed
+
+    @property
+    def grids(self) -> list[PlannedGrid]:
+        return list(dict.fromkeys(each.grid for each in self.candidates if each.grid))
+
+    @property
+    def tests(self) -> list[Tested]:
+        return [each.chosen[1] for each in self.candidates]
+
+    def as_compared(self) -> Row:
+        variant, recipe = self.settings.variants[self.name], self.candidates[0].chosen[0]
+        tests = self.tests
+        first, is_elsewhere, is_trained = tests[0].run, tests[0].is_elsewhere, not variant.checkpoint
+        stage, method, description = recipe.last, find_method(recipe.last.method), first.training.model
+        base = self.settings.variants.get(recipe.base.variant) if recipe.base else None
+        title, is_borrowed = variant.title or self.name, variant.weights_of or is_elsewhere
+        has_seen_test = any(each.validation_split == "test" for each in first.stages)
+        notes = method.notes(stage, description) if is_trained else []
+        return Row(
+            variant=with_count(self.name, self.training_videos),
+            title=with_count(title, self.training_videos),
+            description=variant.description or describe_overrides(variant),
+            is_ours=variant.group == "ours",
+            origin="checkpoint" if variant.checkpoint else "borrowed" if is_borrowed else "trained",
+            runs=[as_compared(tested) for tested in tests],
+            trained_on=title_with_caveat(first.fold.data) if is_elsewhere else "",
+            on_top_of=(base.title or recipe.base.variant) if recipe.base and base else "",
+            true_history=variant.true_history,
+            is_offline=method.looks_ahead,
+            chosen_on_test=is_trained and has_seen_test and not is_elsewhere,
+            departures=method.departures(stage, description) if is_trained or description.features else [],
+            notes=[*notes, *describe_tuning(self.grids, with_count(title, self.training_videos))],
+            is_users_own=not is_shipped(self.name),
+            is_tuned=bool(self.grids),
+            training_videos=self.training_videos,
+            curve=title if self.training_videos else "",
+        )
+
+
+def panel_of_grid(grid: PlannedGrid) -> Panel:
+    """Describe a grid as a comparison of its points, on the fold that they are tried on."""
+    rows = [
+        Row(variant=str(index), title=describe_point(point), runs=[as_compared(Tested(run, run.fold)) for run in seeds])
+        for index, (point, seeds) in enumerate(zip(grid.points, grid.runs, strict=True))
+    ]
+    return panel_of(grid.fold.data, [grid.fold], rows, ablated=False)
 
 
 def describe_overrides(variant: Variant) -> str:
     """Describe a variant that comes without a description by its method and its overrides."""
     if variant.weights_of:
         return f"The weights of {variant.weights_of}."
-    overrides = ", ".join(_settings({"model": variant.model, "training": variant.training}))
+    overrides = describe_point({"model": variant.model, "training": variant.training})
     return f"The method {variant.method}, with {overrides}." if overrides else f"The method {variant.method}."
-
-
-def _settings(group: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
-    for key, value in group.items():
-        yield from _settings(value, f"{prefix}{key}.") if isinstance(value, Mapping) else [f"{prefix}{key}: {value}"]
 
 
 def title_with_caveat(data: PlannedData) -> str:

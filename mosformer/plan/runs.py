@@ -17,6 +17,32 @@ from mosformer.plan.folds import PlannedFold, PlannedSteps
 from mosformer.runs.folder import EARLIER_STAGE, ENCODER_WEIGHTS, Basis, RunFolder, cross_fitted_copy
 
 
+class RunIds:
+    """Finds a run by the key of its settings, so that a variant keeps its training under any name."""
+
+    def __init__(self, runs: Path, decided: Mapping[str, str] | None = None) -> None:
+        self.renamed = dict(decided or {})  # the ids of the runs that are not in the folder of their own name
+        self._runs, self._is_decided = runs, decided is not None
+        self._first: dict[tuple[str, str], str] = {}
+        for folder in [] if self._is_decided else sorted(runs.glob("*/*-*")):
+            if _editions_in(folder):
+                self._first.setdefault((folder.parent.name, folder.name.rpartition("-")[2]), folder.name)
+
+    def find(self, dataset: str, name: str, key: str) -> str:
+        own = f"{dataset}/{path_safe(name)}-{key}"
+        if not self._is_decided:
+            first = f"{dataset}/{self._first.setdefault((dataset, key), own.partition('/')[2])}"
+            if first != own and not _editions_in(self._runs / own):
+                self.renamed[own] = first
+        return self.renamed.get(own, own)
+
+
+def _editions_in(folder: Path) -> list[RunFolder]:
+    """List a run's editions that hold any work, oldest first."""
+    editions = [RunFolder(path) for path in folder.glob("*") if path.name.isdecimal()]
+    return sorted(filter(RunFolder.holds_work, editions), key=lambda run: run.edition)
+
+
 @dataclass(frozen=True, eq=False)
 class PlannedRun:
     """One stage's training. Its folder holds numbered editions: more than one once it was retrained."""
@@ -31,6 +57,7 @@ class PlannedRun:
     initial_weights: Path | None
     encoder_weights: Path | None
     steps: PlannedSteps | None  # if it learns them
+    ids: RunIds
     retrain_if_stale: bool
     decided_editions: Mapping[str, int] | None  # in a cluster's job, which judges nothing itself
 
@@ -43,7 +70,7 @@ class PlannedRun:
         key = fingerprint(
             self.fold.id, *recipe, *(part.id for part in (self.earlier, self.steps, *self.cross_fitted) if part)
         )
-        return f"{self.fold.data.name}/{path_safe(self.name)}-{key}"
+        return self.ids.find(self.fold.data.name, self.name, key)
 
     @property
     def stages(self) -> list["PlannedRun"]:
@@ -93,9 +120,7 @@ class PlannedRun:
         return RunFolder(self.fold.data.root / "runs" / self.id / str(number))
 
     def editions(self) -> list[RunFolder]:
-        """List the editions that hold any work, oldest first."""
-        numbers = sorted(int(path.name) for path in self.edition(1).path.parent.glob("*") if path.name.isdecimal())
-        return [run for run in map(self.edition, numbers) if run.holds_work()]
+        return _editions_in(self.edition(1).path.parent)
 
     @cached_property
     def folder(self) -> RunFolder:

@@ -9,10 +9,9 @@ from typing import Any
 from mosformer.config.files import read_usual_file
 from mosformer.config.section import merge
 from mosformer.config.settings import load_settings
-from mosformer.errors import InputError
 from mosformer.plan.plan import Decisions, Plan, whole_plan
 from mosformer.plan.runs import PlannedRun
-from mosformer.runs.folder import STALE_ADVICE, describe_stale
+from mosformer.runs.folder import describe_stale, stale_error
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +22,7 @@ def plan_workflow(config: Mapping[str, Any]) -> Plan:
     """Plan, refuse stale runs, and hand all that down, whatever becomes of the files in the days that follow."""
     overrides = merge(read_usual_file(), _with_nulls(config))
     plan = whole_plan(load_settings(overrides))
-    for fold in (fold for fold in plan.folds.values() if not fold.card_splits):
+    for fold in (fold for fold in plan.folds.values() if fold.is_read):  # `LabelsStage` looks at the others.
         fold.require_no_copies()
     _require_current(plan, plan.table_runs)
     os.environ[_HANDED_DOWN] = json.dumps({"overrides": overrides, "decisions": plan.decisions.changes()}, default=str)
@@ -40,7 +39,7 @@ def require_final_models(plan: Plan) -> None:
 def _require_current(plan: Plan, runs: Iterable[PlannedRun]) -> None:
     stale = {run.folder: plan.stale_runs[run.folder] for run in runs if run.folder in plan.stale_runs}
     if stale and plan.settings.stale == "stop":
-        raise InputError(f"{describe_stale(stale)}. {STALE_ADVICE}")
+        raise stale_error(stale)
     if stale and plan.settings.stale == "accept":
         log.warning("%s. They are used as they are, and marked in the tables.", describe_stale(stale))
 

@@ -20,7 +20,6 @@ from mosformer.report.wording import marked_title
 from mosformer.runs.comparison import Comparison, Panel, Row
 
 _PLOT_INCHES = 1.7
-_LOOKS = (("#332288", "o"), ("#EE7733", "s"), ("#117733", "^"), ("#CC6677", "D"), ("#555555", "x"))
 _EARLIER_STAGES = (":", "--", "-.")
 _MARKERS_A_CURVE = 8
 
@@ -38,8 +37,10 @@ def draw_curves(comparison: Comparison, stale: Collection[str], *paths: Path, la
     sheet, parts = style.sheet_of(layout), []
     for panel in comparison.panels:
         title = sheet.title(style.panel_title(panel))
-        for rows in style.in_batches([row for row in panel.rows if row.origin == "trained"], len(_LOOKS)):
-            curves = [curve for row, look in zip(rows, _LOOKS, strict=False) for curve in _curves(row, stale, *look)]
+        for rows in style.in_batches([row for row in panel.rows if row.origin == "trained"], len(style.LOOKS)):
+            curves = [
+                curve for row, look in zip(rows, style.LOOKS, strict=False) for curve in _curves(row, stale, *look)
+            ]
             legend = sheet.legend_inches(list(dict.fromkeys(curve.name for curve in curves)))
             parts.append(
                 style.Part(style.text_inches(title) + _PLOT_INCHES + legend, partial(_draw, title, curves, sheet))

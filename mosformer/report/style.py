@@ -27,6 +27,8 @@ _COLOURS = (
     *("#332288", "#88CCEE", "#117733", "#F3E9B0", "#882255", "#66BBAA"),
     *("#CC6677", "#999933", "#AA4499", "#EE7733", "#555555", "#BBBBBB"),
 )
+# The colour and the marker of each line in a plot.
+LOOKS = (("#332288", "o"), ("#EE7733", "s"), ("#117733", "^"), ("#CC6677", "D"), ("#555555", "x"))
 _SIZES = ("font.size", "axes.labelsize", "axes.titlesize", "xtick.labelsize", "ytick.labelsize", "legend.fontsize")
 _STYLE = {
     **sns.axes_style("ticks"),

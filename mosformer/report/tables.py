@@ -295,7 +295,7 @@ def table_names(comparison: Comparison) -> list[str]:
     """Name the tables that have something to say about the methods that are run."""
     panels = comparison.panels
     applies = {
-        "table3": any(all(row and not row.trained_on for row in map(each.row, ("baseline", "M"))) for each in panels),
+        "table3": any(panel.has_cases for panel in panels),
         "gains": not all(panel.ablated for panel in panels),
         "reproduction": any(_reruns(panel) for panel in panels),
     }

@@ -5,14 +5,10 @@ from typing import Literal
 
 from mosformer.config.dataset import Protocol
 from mosformer.config.section import Section
-from mosformer.runs.folder import RunFolder
-
-
-class Elsewhere(Section):
-    """The folders of a run that is tested on another dataset than it was trained on."""
-
-    labels: str  # the folder of the fold that it was trained on
-    predictions: str  # the folder of those on this dataset
+from mosformer.datasets.steps import read_step_hashes
+from mosformer.formats.model_file import model_checksum
+from mosformer.formats.tables import read_hashes
+from mosformer.runs.folder import EARLIER_STAGE, RunFolder, stale_error
 
 
 class Run(Section):
@@ -21,7 +17,8 @@ class Run(Section):
     fold: int = 0  # that it is tested on
     earlier: list[str] = []  # the folders of the stages before it, the first one first
     steps: list[str] = []  # the tables of the steps that its stages learned
-    elsewhere: Elsewhere | None = None
+    labels: str = ""  # the folder of the fold that it was trained on, if that is not the panel's
+    predictions: str = ""  # their folder, if it is tested on another dataset
 
     @property
     def stages(self) -> list[RunFolder]:
@@ -45,10 +42,12 @@ class Row(Section):
     departures: list[str] = []  # from the paper's method
     is_users_own: bool = False  # so that it is not taken for a re-run of a quoted row with the same name
     notes: list[str] = []  # what else its method has to say
+    is_tuned: bool = False  # whether a grid decides its settings
+    training_videos: int | None = None  # if it is trained on a draw of so many
+    curve: str = ""  # the title that it shares with the same variant's rows for other numbers of videos
 
     def predictions(self, run: Run) -> Path:
-        folder = run.elsewhere.predictions if run.elsewhere else run.folder
-        return RunFolder(Path(folder)).predictions(self.true_history)
+        return RunFolder(Path(run.predictions or run.folder)).predictions(self.true_history)
 
 
 class Panel(Section):
@@ -72,6 +71,15 @@ class Panel(Section):
         """Return the remark that must stand beside its name, if its input is not real video."""
         return "synthetic" if self.synthetic else f"{self.shown_as}, not video" if self.shown_as else ""
 
+    @property
+    def has_cases(self) -> bool:
+        """Tell whether it has the rows for Table 3. A tuned row will not do, since its runs are not known in time."""
+        return all(row and not (row.trained_on or row.is_tuned) for row in map(self.row, ("baseline", "M")))
+
+    def trained_labels(self, run: Run) -> Path:
+        """Return the folder of the fold that a run was trained on."""
+        return Path(run.labels or self.labels[run.fold])
+
     def row(self, variant: str) -> Row | None:
         return next((row for row in self.rows if row.variant == variant), None)
 
@@ -79,3 +87,31 @@ class Panel(Section):
 class Comparison(Section):
     panels: list[Panel]
     for_studies: dict[str, str] = {}  # by dataset, the row whose durations are given phase by phase
+
+    def stale_runs(self) -> dict[RunFolder, list[str]]:
+        """Judge the runs by their inputs as they now stand. Those may have been made only after the plan was."""
+        stale = {}
+        for panel in self.panels:
+            for run in (run for row in panel.rows if row.origin != "predictions" for run in row.runs):
+                hashes, changed = read_hashes(panel.trained_labels(run)), []
+                for table in run.steps:
+                    hashes |= read_step_hashes(Path(table))
+                for stage in run.stages:
+                    changed += stage.changed_data(hashes)
+                    hashes[EARLIER_STAGE] = model_checksum(stage.model)
+                if changed:
+                    stale[run.stages[-1]] = changed
+        return stale
+
+
+class StalePolicy(Section):
+    """What a job that reports on runs is told of stale ones."""
+
+    is_accepted: bool = False
+    planned: list[str] = []  # the folders of those that the plan found
+
+    def require_current(self, comparison: Comparison) -> set[str]:
+        """Refuse stale runs unless they are accepted, and return the folders of those that are."""
+        if (stale := comparison.stale_runs()) and not self.is_accepted:
+            raise stale_error(stale)
+        return {*self.planned, *(str(folder.path) for folder in stale)}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mosformer.errors import list_some
+from mosformer.errors import InputError, list_some
 from mosformer.formats.files import Format
 from mosformer.formats.origins import differences, read_origin
 from mosformer.migrations import with_results_versions
@@ -92,6 +92,10 @@ class RunFolder:
 def describe_stale(changes: Mapping[RunFolder, list[str]]) -> str:
     changed = list(dict.fromkeys(name for names in changes.values() for name in names))
     return f"{list_some([run.path for run in changes], most=3)}: stale, as {list_some(changed, most=5)} changed since"
+
+
+def stale_error(changes: Mapping[RunFolder, list[str]]) -> InputError:
+    return InputError(f"{describe_stale(changes)}. {STALE_ADVICE}")
 
 
 STALE_ADVICE = (

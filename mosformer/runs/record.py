@@ -12,10 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from mosformer.config.section import Section
-from mosformer.errors import InputError
 from mosformer.formats.files import atomic, exclusively
 from mosformer.formats.origins import origin_path
-from mosformer.runs.folder import RUN_RECORD, STALE_ADVICE, Basis, RunFolder, describe_stale
+from mosformer.runs.folder import RUN_RECORD, Basis, RunFolder, stale_error
 
 _PACKAGE = Path(__file__).parents[1]
 _LIBRARIES = ("mosformer", "torch", "torchvision", "timm", "numpy")
@@ -40,7 +39,7 @@ def open_record(
         settings = training and training.model_dump(mode="json")
         record: dict[str, Any] = {"training": settings, **basis._asdict(), "went_on_despite": [], "jobs": []}
     elif (changes := run.changes(basis)) and not accept_stale:
-        raise InputError(f"{describe_stale({run: changes})}. {STALE_ADVICE}")
+        raise stale_error({run: changes})
     else:
         record = {**run.read_record(), "went_on_despite": changes}
     record["jobs"].append({"started": _now(), "device": device, "ranks": ranks, **environment()})
@@ -54,11 +53,14 @@ def close_record(run: RunFolder, record: Mapping[str, Any]) -> dict[str, Any]:
     return closed
 
 
-def take_over_current_edition(run: RunFolder, basis: Basis) -> None:
-    """A new edition is planned when a video is replaced. If its frames come out as before, nothing need be trained."""
+def take_over_same_training(run: RunFolder, basis: Basis, twin: Path | None = None) -> None:
+    """Take the model of a run with the same settings, if its data and code turn out to be the same too.
+
+    That is an earlier edition, when a replaced video gives the same frames, or the `twin` that tried a grid's point.
+    """
     if run.holds_work():
         return
-    for other in map(RunFolder, sorted(run.path.parent.glob("[0-9]*"))):
+    for other in map(RunFolder, [*sorted(run.path.parent.glob("[0-9]*")), *([twin] if twin else [])]):
         if other.model.exists() and not other.changes(basis):
             RUN_RECORD.write_json(run.record, **other.read_record())
             _link(other.model, run.kept_model)

@@ -49,7 +49,9 @@ class WorkflowStage(ABC, Generic[Item]):
         """Return all that its job is told. That reaches the job as JSON, on its command line."""
 
     def outputs_of(self, id: str) -> list[Path]:
-        return [Path(output.format(results=self.plan.results, id=id)) for output in self.outputs]
+        return [
+            Path(output.format(results=self.plan.results, tables=self.plan.tables, id=id)) for output in self.outputs
+        ]
 
     @cached_property
     def pending(self) -> dict[str, Item]:

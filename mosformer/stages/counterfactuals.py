@@ -119,8 +119,7 @@ def plan_cases(plan: Plan) -> dict[str, PlannedCases]:
             if case.dataset == panel.dataset and case not in named:
                 log.warning("table3.cases: %s is not a video of %s, and is left out", case.video, case.dataset)
         is_ours = all(plan.settings.variants[row.variant].method == DEFAULT_METHOD for row in rows)
-        is_trained_here = not any(row.trained_on for row in rows)
-        if len(rows) == 2 and is_ours and is_trained_here and (named or panel.ablated):
+        if panel.has_cases and is_ours and (named or panel.ablated):
             bare = {"title": "", "shown_as": "", "protocol": "pooled", "official": False, "ablated": True, "rows": rows}
             panel, own = panel.model_copy(update=bare), settings.model_copy(update={"cases": named})
             key = fingerprint(panel, own, in_folder_name("cases", CASES_VERSION))

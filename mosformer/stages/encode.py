@@ -78,9 +78,9 @@ class EncodeStage(WorkflowStage[PartOf]):
 
     def planned(self) -> dict[str, PartOf]:
         return {
-            f"{id}/{part}": PartOf(features, videos)
+            f"{id}/{record.stem}": PartOf(features, videos)
             for id, features in self.plan.features.items()
-            for part, videos in features.parts.items()
+            for record, videos in features.parts.items()
         }
 
     def is_done(self, part: PartOf, output: Path) -> bool:

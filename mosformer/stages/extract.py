@@ -79,19 +79,33 @@ class ExtractStage(WorkflowStage[StoreOf]):
         return ExtractJob.of(store.data, [store.video], threads)
 
 
-class FeatureFilesStage(WorkflowStage[PlannedData]):
+class FilesOf(NamedTuple):
+    data: PlannedData
+    videos: list[str]
+
+    @property
+    def pending(self) -> list[str]:
+        return [video for video in self.data.pending if video in self.videos]
+
+
+class FeatureFilesStage(WorkflowStage[FilesOf]):
     """One job reads all pending files of a dataset, since each takes less time than starting a job does."""
 
-    work, outputs = extract, ["{results}/features/{id}/read.done"]
+    work, outputs = extract, ["{results}/features/{id}.done"]
 
-    def planned(self) -> dict[str, PlannedData]:
-        return {id: data for id, data in self.plan.data.items() if data.dataset.features_file}
+    def planned(self) -> dict[str, FilesOf]:
+        return {
+            f"{id}/{mark.stem}": FilesOf(data, videos)
+            for id, data in self.plan.data.items()
+            if data.dataset.features_file
+            for mark, videos in data.parts.items()
+        }
 
-    def is_done(self, data: PlannedData, output: Path) -> bool:
-        return not data.pending
+    def is_done(self, files: FilesOf, output: Path) -> bool:
+        return not files.pending
 
-    def inputs(self, data: PlannedData) -> Files:
-        return data.archives(data.input_names(data.pending), "videos")
+    def inputs(self, files: FilesOf) -> Files:
+        return files.data.archives(files.data.input_names(files.pending), "videos")
 
-    def job(self, data: PlannedData) -> ExtractJob:
-        return ExtractJob.of(data, data.pending)
+    def job(self, files: FilesOf) -> ExtractJob:
+        return ExtractJob.of(files.data, files.pending)

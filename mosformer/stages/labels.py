@@ -36,6 +36,9 @@ class LabelsStage(WorkflowStage[PlannedFold]):
         return fold.is_read
 
     def inputs(self, fold: PlannedFold) -> Files:
+        """Copies among the videos are refused here, so that they stop only the targets which need this fold."""
+        if not self.plan.decided:
+            fold.require_no_copies()
         return fold.label_archives
 
     def job(self, fold: PlannedFold) -> LabelsJob:
@@ -95,7 +98,7 @@ class AlignStage(WorkflowStage[PlannedFold]):
         return fold.is_aligned
 
     def inputs(self, fold: PlannedFold) -> Files:
-        return [as_read_path(fold.folder), *self.plan.files_of(fold.data)]
+        return [as_read_path(fold.folder), *self.plan.files_of(fold.data, fold.videos)]
 
     def job(self, fold: PlannedFold) -> AlignJob:
         return AlignJob(dataset=fold.dataset, as_read=as_read_path(fold.folder), stores=fold.data.folder)

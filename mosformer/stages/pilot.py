@@ -87,7 +87,7 @@ class PilotStage(WorkflowStage[PlannedRun]):
     def inputs(self, run: PlannedRun) -> Files:
         """A stage that reads another's features is timed on noise, so it waits for no training."""
         plan = self.plan
-        stores = [] if plan.reads_trained_features(run) else plan.files_of(plan.training_input(run))
+        stores = [] if plan.reads_trained_features(run) else plan.files_of(plan.training_input(run), run.fold.videos)
         steps = [run.steps.table] if run.steps else []
         return [*stores, *run.fold.tables("train"), *steps, *plan.weights_to_fetch(run)]
 
@@ -111,13 +111,14 @@ def piloted_runs(plan: Plan) -> dict[str, str]:
     firsts: dict[tuple[str, str, str], str] = {}
     return {
         run.id: firsts.setdefault((run.fold.data.name, run.name, fingerprint(*_recipe(run))), run.id)
-        for run in plan.runs_in(plan.comparison())
+        for run in plan.runs_for_tables()
         if not run.checkpoint
     }
 
 
-def _recipe(run: PlannedRun) -> tuple[Section, Section]:
-    return run.training.model, run.training.settings
+def _recipe(run: PlannedRun) -> tuple[object, ...]:
+    subset = run.fold.subset
+    return run.training.model, run.training.settings, *([subset.training_videos, subset.held_out] if subset else [])
 
 
 class PilotSummaryJob(Section):

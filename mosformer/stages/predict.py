@@ -134,7 +134,7 @@ class PredictStage(WorkflowStage[PredictionsOf]):
 
     def is_done(self, predictions: PredictionsOf, output: Path) -> bool:
         run, fold = predictions.tested
-        return output.exists() and self.plan.ledger.is_current(
+        return self.plan.ledger.is_current(
             output,
             predictions_origin(run.checksum, fold.all_hashes),
             lambda: predictions_origin(run.checksum, read_hashes(fold.folder)),
@@ -146,7 +146,7 @@ class PredictStage(WorkflowStage[PredictionsOf]):
         if below := plan.predictions_below(predictions.tested):
             read = [] if plan.decided else [below]  # A cluster's job would take it for an output of its own.
         else:
-            read = plan.files_of(plan.inference_input(run, fold))
+            read = plan.files_of(plan.inference_input(run, fold), fold.videos)
         labels = fold.tables("val", "test") if predictions.true_history else fold.tables()
         return [run.folder.model, *read, *labels, *run.fold.tables()]
 
@@ -199,7 +199,7 @@ class OtherPredictionsStage(WorkflowStage[OtherPredictions]):
 
     def is_done(self, other: OtherPredictions, output: Path) -> bool:
         fold, folder, layout = other
-        return output.exists() and read_origin(output) == other_predictions_origin(folder, layout, fold.hashes)
+        return self.plan.ledger.is_current(output, other_predictions_origin(folder, layout, fold.hashes))
 
     def inputs(self, other: OtherPredictions) -> Files:
         return other.fold.tables("test")

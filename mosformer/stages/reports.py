@@ -1,55 +1,53 @@
-"""The stages from predictions to scores, tables, figures and the page. They are cheap, so Snakemake judges them."""
+"""The stages from predictions to scores, tables, figures and the page. `origins.py` says when they are made again."""
 
 import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 from mosformer.config.reports import BootstrapSettings, FigureSettings, GainsSettings, LatexSettings
-from mosformer.config.section import Section, fingerprint
+from mosformer.config.section import Section
 from mosformer.config.splits import SPLITS
-from mosformer.evaluation.long_form import read_stale, require_current, write_metrics
+from mosformer.evaluation.long_form import read_stale, write_metrics
 from mosformer.evaluation.results import Results
-from mosformer.formats.files import sha256_of, write_text
+from mosformer.formats.files import write_text
 from mosformer.formats.tables import hashes_path, split_path
 from mosformer.report.latex import compile_tables
 from mosformer.report.table_files import write_table_file
 from mosformer.report.tables import COSTS, Tables
-from mosformer.runs.comparison import Comparison, Panel
+from mosformer.runs.comparison import Comparison, Panel, StalePolicy
 from mosformer.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
 
-_PACKAGE = Path(__file__).parents[1]
+
+def trained_files(panels: Sequence[Panel]) -> list[Path]:
+    """List the models of these panels, and the hashes and steps by which they are judged current."""
+    files = []
+    for panel in panels:
+        for run in (run for row in panel.rows if row.origin != "predictions" for run in row.runs):
+            files += [*(stage.model for stage in run.stages), hashes_path(panel.trained_labels(run))]
+            files += map(Path, run.steps)
+    return list(dict.fromkeys(files))
 
 
 def scored_files(panels: Sequence[Panel]) -> list[Path]:
     """List what the scores of these panels are made from: predictions, models and labels."""
-    runs = [(row, run) for panel in panels for row in panel.rows for run in row.runs]
-    models = [stage.model for row, run in runs if row.origin != "predictions" for stage in run.stages]
+    predictions = [row.predictions(run) for panel in panels for row in panel.rows for run in row.runs]
     folders = [Path(folder) for panel in panels for folder in panel.labels.values()]
-    labels = [hashes_path(folder) for folder in folders]
-    labels += [split_path(folder, split) for folder in folders for split in SPLITS]
-    labels += [Path(table) for _, run in runs for table in run.steps]
-    labels += [hashes_path(Path(run.elsewhere.labels)) for _, run in runs if run.elsewhere]
-    return list(dict.fromkeys([*(row.predictions(run) for row, run in runs), *models, *labels]))
+    labels = [*map(hashes_path, folders), *(split_path(folder, split) for folder in folders for split in SPLITS)]
+    return list(dict.fromkeys([*predictions, *trained_files(panels), *labels]))
 
 
-def report_code_digest() -> str:
-    """Scores, tables and figures take seconds, so any change to their code simply makes them again."""
-    paths = sorted(path for part in ("evaluation", "report") for path in (_PACKAGE / part).rglob("*.*"))
-    return fingerprint([sha256_of(path) for path in paths if path.suffix != ".pyc"])
+class RunsJob(Section):
+    """A job that reads the runs themselves, and so must refuse stale ones."""
 
-
-class MetricsJob(Section):
     comparison: Comparison
-    accept_stale: bool
-    known_stale: list[str]
-    code: str  # so that scores, and all that follows from them, are made again when their code changes
+    stale: StalePolicy
+    latex: LatexSettings = LatexSettings()
 
 
-def metrics(job: MetricsJob, table: Path, per_video: Path) -> None:
-    stale = require_current(job.comparison, job.accept_stale)
-    write_metrics(job.comparison, table, per_video, {*job.known_stale, *stale})
+def metrics(job: RunsJob, table: Path, per_video: Path) -> None:
+    write_metrics(job.comparison, table, per_video, job.stale.require_current(job.comparison))
 
 
 class CostJob(Section):
@@ -113,10 +111,16 @@ def figure2(job: ReportJob, *files: Path) -> None:
         )
 
 
-def curves(job: ReportJob, *files: Path) -> None:
+def curves(job: RunsJob, *files: Path) -> None:
     from mosformer.report.plots import draw_curves
 
-    draw_curves(job.comparison, read_stale(job.metrics), *files, layout=job.latex.layout)
+    draw_curves(job.comparison, job.stale.require_current(job.comparison), *files, layout=job.latex.layout)
+
+
+def label_curve(job: ReportJob, *files: Path) -> None:
+    from mosformer.report.label_curve import draw_label_curve
+
+    draw_label_curve(job.comparison, read_stale(job.metrics), *files, layout=job.latex.layout)
 
 
 def agreement(job: ReportJob, *files: Path) -> None:

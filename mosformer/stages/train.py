@@ -22,7 +22,7 @@ from mosformer.methods.stages import StartingWeights, Training, basis_of
 from mosformer.plan.plan import Plan
 from mosformer.plan.runs import PlannedRun
 from mosformer.runs.folder import RunFolder
-from mosformer.runs.record import close_record, hand_over, locked, open_record, take_over_current_edition
+from mosformer.runs.record import close_record, hand_over, locked, open_record, take_over_same_training
 from mosformer.stages import Files, WorkflowStage
 
 if TYPE_CHECKING:
@@ -59,6 +59,7 @@ class TrainJob(Section):
     own_stores: Path  # the dataset's
     is_on_top: bool = False  # of another model, whose outputs it reads
     teachers: list[Teacher] = []
+    twin: Path | None = None  # the folder of a run that may have had the very same training, when a grid was tried
     compute: Compute
     accept_stale: bool = False
 
@@ -87,7 +88,7 @@ def train(job: TrainJob, model_file: Path) -> None:
             if job.steps:
                 hashes |= read_step_hashes(job.steps)
             basis = basis_of(job.training.model, hashes, job.training.settings)
-            take_over_current_edition(folder, basis)
+            take_over_same_training(folder, basis, job.twin)
             record = open_record(folder, job.training, basis, job.accept_stale, device_name(device), ranks.count)
         if ranks.any(ranks.leads and not folder.kept_model.exists())[0]:
             data, validation = open_data(job)
@@ -183,7 +184,7 @@ class TrainStage(WorkflowStage[PlannedRun]):
         read = [plan.inference_input(each) for each in run.teachers] if run.is_on_top else [plan.training_input(run)]
         earlier = [each.folder.model for each in (run.earlier, *run.cross_fitted) if each]
         return [
-            *(file for stores in dict.fromkeys(read) for file in plan.files_of(stores)),
+            *(file for stores in dict.fromkeys(read) for file in plan.files_of(stores, run.fold.videos)),
             *run.fold.tables("train", run.validation_split),
             *([run.steps.table] if run.steps else []),
             *plan.weights_to_fetch(run),
@@ -203,6 +204,7 @@ class TrainStage(WorkflowStage[PlannedRun]):
             own_stores=run.fold.data.folder,
             is_on_top=run.is_on_top,
             teachers=[Teacher.of(teacher, plan) for teacher in run.teachers],
+            twin=plan.twins[run].folder.path if run in plan.twins else None,
             compute=plan.settings.compute,
             accept_stale=plan.settings.stale == "accept",
         )

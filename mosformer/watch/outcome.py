@@ -11,8 +11,10 @@ from mosformer.evaluation.long_form import METRICS_TABLE
 from mosformer.formats.tables import read_table
 from mosformer.report.cells import Group
 from mosformer.report.scores import HEADINGS, group_of, reported_metrics
+from mosformer.report.table_files import to_text
 from mosformer.report.wording import marked_title
 from mosformer.runs.comparison import Comparison, Panel
+from mosformer.stages.tuning import GridsJob
 
 _MOST_METHODS = 24
 # A file is of the first kind that it matches.
@@ -63,6 +65,12 @@ def _caption(comparison: Comparison) -> str:
         titles = [panel.title for panel in comparison.panels if panel.caveat == caveat]
         lines.append(f"The data of {', '.join(titles)} is {caveat}.")
     return "\n".join(lines)
+
+
+def ranked_points(job: GridsJob) -> str:
+    from mosformer.report.tuning import tuning_table  # which brings matplotlib
+
+    return to_text(tuning_table(job.grids, job.settings, job.stale.planned))
 
 
 def list_outputs(targets: Iterable[Path]) -> str:

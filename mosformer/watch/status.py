@@ -23,7 +23,7 @@ class Status:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.running = plan, _running_jobs(plan.results / "logs")
         # Those of `final` and `all_variants` count once they have begun.
-        compared = set(plan.runs_in(plan.comparison()))
+        compared = set(plan.runs_for_tables())
         states = {run: self._state(run) for run in plan.runs.values()}
         self.states = {run: state for run, state in states.items() if run in compared or state != "left"}
 
@@ -46,6 +46,7 @@ class Status:
         progress = live_progress(run.folder) or saved_progress(run.folder, run.training.settings.epochs)
         is_numbered = run.fold.data.dataset.has_folds or run.fold.card_splits
         fold = "all" if run.fold.trains_on_all else str(run.fold.number) if is_numbered else ""
+        fold = f"{fold} tuning".strip() if run.fold.is_for_tuning else fold
         return [run.id, str(run.training.seed), fold, self.states[run], *_progress_cells(progress, run)]
 
     def _summary(self) -> Iterator[str]:
@@ -70,7 +71,7 @@ class Status:
             yield f"\n{describe_stale(stale)}. {STALE_ADVICE}."
 
     def _tables(self) -> str:
-        table = self.plan.results / "table1.tex"
+        table = self.plan.tables / "table1.tex"
         if not table.exists():
             return "not made yet"
         return f"last made on {datetime.fromtimestamp(table.stat().st_mtime):%Y-%m-%d at %H:%M}, in {table.parent}/"

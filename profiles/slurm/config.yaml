@@ -28,6 +28,3 @@ rerun-incomplete: true
 slurm-requeue: true # after pre-emption, where the cluster allows it
 slurm-status-command: squeue # sacct is asked too, where there is an accounting database
 retries: 3 # a training that got further than before uses up none
-
-# Small jobs share an allocation.
-groups: [metrics=report, table=report, figure2=report, curves=report, agreement=report, page=report]

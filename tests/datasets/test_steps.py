@@ -17,7 +17,6 @@ from mosformer.datasets.sources import Source
 from mosformer.datasets.splits import read_split_pickle
 from mosformer.datasets.steps import gather_steps
 from mosformer.datasets.synthetic import generate_dataset
-from mosformer.evaluation.long_form import find_stale
 from mosformer.plan.plan import Plan
 from mosformer.stages.labels import StepsStage
 from mosformer.stages.pilot import PilotStage, time_training
@@ -111,7 +110,7 @@ def test_a_change_to_the_steps_makes_only_the_stage_that_learned_them_stale(with
 
     write_steps("a", "start_s,end_s,step\n2,20,Sew\n")
     assert plan_here().stale_runs == {last.folder: ["the train steps"]}
-    assert find_stale(run_pending_jobs(stale="accept").comparison()) == {last.folder: ["the train steps"]}
+    assert run_pending_jobs(stale="accept").comparison().stale_runs() == {last.folder: ["the train steps"]}
     again = run_pending_jobs(stale="retrain")
     assert [run.folder.edition for run in again.runs.values()] == [1, 2]
     shutil.rmtree("source")

@@ -9,6 +9,7 @@ import pytest
 
 from mosformer import InputError
 from mosformer.plan.start import plan_workflow
+from mosformer.stages.labels import LabelsStage
 from tests import easy_dataset as easy
 from tests.jobs import run_pending_jobs
 
@@ -25,12 +26,18 @@ def copy_features(original, copy):
         shutil.copy(Path("source", name.format(original)), Path("source", name.format(copy)))
 
 
+def plan_jobs(config):
+    """Plan, and ask for the inputs of the first jobs, as Snakemake does before it starts any."""
+    stage = LabelsStage(plan_workflow(config))
+    return list(map(stage.inputs, stage.pending.values()))
+
+
 def assert_refused(cli, message):
     status, output, _ = cli("check")
     assert status == 2
     assert message in output
     with pytest.raises(InputError, match=message):
-        plan_workflow({})
+        plan_jobs({})
 
 
 @pytest.mark.parametrize(("first", "second"), [("train", "test"), ("train", "val"), ("val", "test")])
@@ -64,7 +71,7 @@ def test_the_same_numbers_in_another_file_are_refused_once_they_are_read(feature
 
 def test_a_copy_may_be_trained_on_twice_but_not_scored_twice(features):
     copy_features("a", "b")
-    plan_workflow({})
+    plan_jobs({})
     splits = {"train": ["c", "d"], "test": ["a", "b"]}
     with pytest.raises(InputError, match="b in test is a copy of a in test"):
-        plan_workflow({"datasets": {"easy": {"splits": splits}}})
+        plan_jobs({"datasets": {"easy": {"splits": splits}}})

@@ -29,9 +29,10 @@ def test_edited_code_timestamps_and_flags_repeat_nothing_costly(moved):
     assert COSTLY.isdisjoint(jobs(moved, "--forceall", checkout=moved))
 
 
-def test_without_snakemakes_records_the_scores_are_made_again_and_nothing_else(moved):
+def test_without_snakemakes_records_a_changed_setting_still_makes_the_reports_again(moved):
     shutil.rmtree(moved / ".snakemake")
-    planned = jobs(moved, checkout=moved)
+    assert not jobs(moved, checkout=moved)
+    planned = jobs(moved, "--config", "bootstrap={seed: 1}", checkout=moved)
     assert {"metrics", "table", "page", "publish_table"} <= planned.keys()
     assert COSTLY.isdisjoint(planned)
 
@@ -50,7 +51,7 @@ def test_a_changed_look_runs_no_model(moved):
     looks = {"figure2": {"seed": 5}, "latex": latex, "gains": {"reference": "TeCNO"}}
     configure(moved, **merge(SETTINGS, {"variants": {"M": {"title": "Ours", "description": "Mine."}}, **looks}))
     planned = jobs(moved, checkout=moved)
-    assert {"figure2", "table", "page"} <= planned.keys()
+    assert {"figure", "table", "page"} <= planned.keys()
     assert "measure_costs" not in planned
     assert COSTLY.isdisjoint(planned)
 

@@ -15,7 +15,7 @@ def test_every_output_of_the_tools_preset_says_what_its_input_was(shared, tmp_pa
     (tmp_path / "config.yaml").write_text(yaml.safe_dump({**settings, "datasets": {"cholec80": cholec80}}))
     snakemake(tmp_path, "results/table1.tex", "reports/index.html")
 
-    assert len(list(tmp_path.glob("results/tools/logs/read_features/*.log"))) == 1  # One job reads all the files.
+    assert len(list(tmp_path.glob("results/tools/logs/read_features/*/*.log"))) == 1  # One job reads all the files.
     assert not (tmp_path / "results/tools/logs/extract").exists()
     said, results = "annotated tools, not video", tmp_path / "results/tools"
     for path in [*results.glob("table1.*"), tmp_path / "reports/index.html"]:

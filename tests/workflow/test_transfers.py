@@ -13,7 +13,7 @@ import torch
 import mosformer
 from mosformer.config.reports import BootstrapSettings
 from mosformer.config.settings import load_settings
-from mosformer.evaluation.long_form import find_stale, write_metrics
+from mosformer.evaluation.long_form import write_metrics
 from mosformer.formats.tables import read_predictions
 from mosformer.plan.plan import Decisions, Plan
 from mosformer.report.tables import Tables
@@ -124,11 +124,11 @@ def test_the_tested_dataset_decides_the_predictions_and_the_other_the_run(two_da
     np.save("other/q.npy", -easy.features("q"))
     assert not plan_here().stale_runs
     assert len(pending_elsewhere(plan_here())) == 1
-    assert not find_stale(run_pending_jobs(use_datasets="other").comparison())
+    assert not run_pending_jobs(use_datasets="other").comparison().stale_runs()
 
     easy.write_labels(Path(), "a", easy.course("a")[::-1])
     accepted = run_pending_jobs(use_datasets="other", stale="accept")
-    assert accepted.stale_runs == find_stale(accepted.comparison()) == {run.folder: ["the train labels"]}
+    assert accepted.stale_runs == accepted.comparison().stale_runs() == {run.folder: ["the train labels"]}
     main = plan_here(stale="retrain")
     worker = Plan(main.settings, Decisions(**json.loads(main.decisions.to_json())))
     (job,), (told,) = ([PredictStage(plan).job(each) for each in pending_elsewhere(plan)] for plan in (main, worker))

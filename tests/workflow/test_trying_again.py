@@ -41,7 +41,7 @@ def test_the_limits_of_every_job_on_a_cluster_grow_up_to_a_trainings(tmp_path):
     limits = {
         rule: tuple(int(re.search(rf"\b{name}=(\d+)", resources)[1]) for name in ("runtime", "mem_mb"))
         for rule, resources in re.findall(r"^ *rule (\w+):\n(?: +\w.*\n)*? +resources: (.*)", printed, re.MULTILINE)
-        if not rule.startswith(("all", "publish", "ribbons", "compile"))  # these are never submitted
+        if not rule.startswith(("all", "publish", "ribbons", "compile", "record"))  # these are never submitted
     }
     assert (limits["extract"], limits["predict"], limits["train"]) == ((540, 8000), (600, 12000), (600, 12000))
     assert min(minutes for minutes, _ in limits.values()) == 90
