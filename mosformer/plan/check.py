@@ -1,6 +1,7 @@
 """`mosformer check` finds all that can be known to be wrong before any GPU time is spent."""
 
 import logging
+import math
 import shutil
 from collections import Counter
 from collections.abc import Mapping
@@ -123,8 +124,13 @@ def _check_disks(needs: Counter[Path], findings: Findings) -> None:
         disks.setdefault(existing.stat().st_dev, (existing, []))[1].append(path)
     for existing, paths in disks.values():
         needed, free = sum(needs[path] for path in paths), shutil.disk_usage(existing).free
-        line = f"disk of {list_some(paths)}: up to {needed / 1e9:.1f} GB needed, {free / 1e9:.1f} GB free"
+        line = f"disk of {list_some(paths)}: up to {_gigabytes(needed)} needed, {_gigabytes(free)} free"
         (findings.problems if needed > free else findings.facts).append(line)
+
+
+def _gigabytes(size: int) -> str:
+    """Round up, so that a small need does not read as none."""
+    return f"{math.ceil(size / 1e8) / 10} GB"
 
 
 def _check_devices(plan: Plan, findings: Findings) -> None:
@@ -165,7 +171,7 @@ def check_runs(
     sizes = _try_each_kind(plan, unfinished, layouts, findings)
     features = _feature_bytes(plan, sizes, seconds)
     if features:
-        findings.facts.append(f"the stored features will take {features / 1e9:.1f} GB")
+        findings.facts.append(f"the stored features will take {_gigabytes(features)}")
     return _COPIES_WHILE_TRAINING * sum(size.trained_weights for size in sizes.values()) + features
 
 

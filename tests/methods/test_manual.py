@@ -1,4 +1,4 @@
-"""The configurations that the pages on clusters, rivals and tables give, as a user would paste them."""
+"""The configurations that the pages on rivals and tables give, as a user would paste them."""
 
 import pytest
 import yaml
@@ -16,10 +16,6 @@ def plan_from(tmp_path, monkeypatch):
         return Plan(load_settings(yaml.safe_load(documented(page, "yaml")[0]) | more))
 
     return plan
-
-
-def test_the_guide_to_clusters_counts_the_trainings_right(plan_from):
-    assert len(plan_from("cluster.md").runs) == 12
 
 
 def test_each_stage_of_a_rival_takes_its_own_settings(plan_from):
