@@ -156,19 +156,19 @@ def find_pairs(runs: Iterable[Scored], quantity: Quantity) -> list[Pair]:
 def agreement(pairs: Sequence[Pair]) -> Agreement:
     """Compute the mean error, the bias and, from two videos or more, Bland and Altman's limits of agreement.
 
-    Each video counts once, however many runs test it. The limits are for the error of a single run, so the variance
-    among a video's runs is added to that among the videos' means.
+    Each phase of a video counts once, however many runs test it. The limits are for the error of a single run,
+    so the variance among the runs is added to that among their means.
     """
     by_video = defaultdict(list)
     for pair in pairs:
-        by_video[pair.video].append(pair.predicted - pair.true)
+        by_video[pair.video, pair.phase].append(pair.predicted - pair.true)
     described = [(np.mean(errors), np.abs(errors).mean(), np.var(errors)) for errors in by_video.values()]
     means, sizes, within = np.transpose(described)
-    bias, limits = float(means.mean()), None
-    if len(means) > 1:
+    operations, bias, limits = len({pair.video for pair in pairs}), float(means.mean()), None
+    if operations > 1:
         reach = _LIMIT_IN_DEVIATIONS * float(np.sqrt(means.var(ddof=1) + within.mean()))
         limits = bias - reach, bias + reach
-    return Agreement(operations=len(means), error=float(sizes.mean()), bias=bias, limits=limits)
+    return Agreement(operations=operations, error=float(sizes.mean()), bias=bias, limits=limits)
 
 
 def by_phase(pairs: Sequence[Pair]) -> dict[int, Agreement]:
