@@ -5,19 +5,23 @@ import html
 from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from mosformer.config.description import ModelDescription
 from mosformer.datasets.features.reading import FEATURE_SUFFIXES, read_features
 from mosformer.datasets.recordings import recording_at
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.video.decoding import ROUNDING_SLACK_SECONDS
-from mosformer.datasets.video.extraction import read_frames, read_live_frames
+from mosformer.datasets.video.extraction import look_through, read_frames, read_live_frames
+from mosformer.datasets.video.parts import TimedPart
 from mosformer.errors import InputError
 from mosformer.formats.files import FIGURE_SUFFIXES, Format, atomic, write_text
 from mosformer.formats.phases import Phases, find_segments
@@ -26,6 +30,7 @@ from mosformer.formats.tables import output_details, write_table
 from mosformer.inference.model import Model
 from mosformer.inference.videos import Second
 from mosformer.report.table_files import inert
+from mosformer.skimming import GLANCE_EVERY, Halves, skim
 
 STANDARD_INPUT = Path("-")
 VIDEO_PREDICTION = Format("video prediction", 1)
@@ -108,11 +113,30 @@ def predict_seconds(
     model: Model, seconds: Iterable[Second], compile: bool = True
 ) -> tuple[Phases, NDArray[np.float32]]:
     """Give each second's phase and confidence. The frames pass through in batches, and are not kept."""
+    batch_size, halves = _make_ready(model, compile), Halves(model)
+    return _most_likely(halves.stream.follow(halves.look_at(seconds, batch_size), batch_size))
+
+
+def predict_by_skimming(
+    model: Model, recording: SourceFile, parts: Sequence[TimedPart] = (), compile: bool = True
+) -> tuple[Phases, NDArray[np.float32]]:
+    """Give nearly the same from a fraction of the frames, for a model that `can_skim`."""
+    use = partial(skim, model, batch_size=_make_ready(model, compile))
+    skimmed = look_through(recording, model.description.frames, use, GLANCE_EVERY, torch.get_num_threads(), parts)
+    return _most_likely([skimmed.probabilities])
+
+
+def _make_ready(model: Model, compile: bool) -> int:
+    """Compile the model where that pays, and return its batch size."""
     batch_size = _BATCH_SIZES.get(model.device.type, 1)
     if compile and model.device.type == "cuda":
         model.compile_for_inference(batch_size)
+    return batch_size
+
+
+def _most_likely(probabilities: Iterable[Tensor]) -> tuple[Phases, NDArray[np.float32]]:
     phases, confidences = array("h"), array("f")
-    for beliefs in model.stream().follow(model.observed(seconds, batch_size), batch_size):
+    for beliefs in probabilities:
         confidence, phase = beliefs.max(dim=1)
         phases.extend(phase.tolist())
         confidences.extend(confidence.tolist())
@@ -120,7 +144,7 @@ def predict_seconds(
 
 
 def _write_csv(prediction: Prediction, path: Path) -> None:
-    with atomic(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+    with atomic(path) as unfinished, unfinished.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(["second", "phase", "phase_name", "confidence", *prediction.place(0), *prediction.marks])
         marks = ["true"] * len(prediction.marks)

@@ -12,6 +12,7 @@ JOINING_VERSION = 2  # how an operation's parts follow one another
 FEATURES_VERSION = 1  # what a frozen encoder makes of frames, and how files of features are read
 LABELS_VERSION = 3  # how label and prediction files are read
 SYNTHESIS_VERSION = 1
+SKIMMING_VERSION = 1  # which seconds of a recording an offline model is shown
 CASES_VERSION = 1  # Table 3's
 
 # Each store of frames records this. Unlike FRAMES_VERSION it replaces no store, since most videos give the same frames

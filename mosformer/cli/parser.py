@@ -69,6 +69,7 @@ def build_parser() -> ArgumentParser:
     output.add_argument("-o", "--output", metavar="OUT", type=Path, action="append", help=formats)
     output.add_argument("--live", action="store_true", help="print one line of JSON a second, as the video comes")
     predict.add_argument("--offline", action="store_true", help="look ahead, with that form of a final model")
+    predict.add_argument("--exact", action="store_true", help="offline, look at every second, which takes far longer")
     predict.add_argument("--overwrite", action="store_true", help="replace files that may hold your own work")
     folder = predict.add_mutually_exclusive_group()
     folder.add_argument("--join", action="store_true", help="take a folder's videos as the parts of one operation")

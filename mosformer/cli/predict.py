@@ -33,7 +33,7 @@ def main(arguments: Namespace) -> None:
         operations = with_study_ids(operations, key)
     destinations.protect(operations, [arguments.model, key] if key else [arguments.model])
     checksum, card = model_checksum(arguments.model), read_card(arguments.model)
-    Study(model, checksum, card, operations, destinations, corrections, arguments.compile).run()
+    Study(model, checksum, card, operations, destinations, corrections, arguments.compile, arguments.exact).run()
 
 
 def _follow(arguments: Namespace) -> None:

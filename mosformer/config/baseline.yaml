@@ -22,6 +22,7 @@ config.dataset.Dataset:
   features: {}
   cut_margin: false
   frame_offset: 0.0
+  frames_every: 1
   eye: null
   colours: null
   default_colours: players
@@ -60,6 +61,7 @@ config.dataset.FrameSettings:
   eye: null
   untagged_hd_colour: bt601
   ignores_colour_tag: false
+  every: 1
 
 config.dataset.Synthetic:
   seconds_per_phase: 20

@@ -54,6 +54,7 @@ class FrameSettings(Section):
     eye: Eye | None = None  # the half that is taken of a stereo recording
     untagged_hd_colour: ColourMatrix = "bt601"  # for HD video that names no colour matrix
     ignores_colour_tag: bool = False  # whether video that names one is decoded as BT.601 all the same
+    every: Count = 1  # seconds, about, from one picture of a store to the next. `predict` takes no notice of it
 
     def with_colours(self, colours: Colours) -> Self:
         matrix = "bt709" if colours == "players" else "bt601"
@@ -146,6 +147,7 @@ class Dataset(Section):
     features: FeatureFormat = FeatureFormat()
     cut_margin: bool = False
     frame_offset: BelowOne = 0.0
+    frames_every: Count = 1  # seconds. Above 1, only key frames are decoded, and each is repeated until the next
     eye: Eye | None = None
     colours: Colours | None = None  # those of its existing stores, or else `default_colours`
     default_colours: Colours = "players"  # a published dataset has those of its makers' own extraction
@@ -261,6 +263,7 @@ class Dataset(Section):
             cut_margin=self.cut_margin,
             offset=self.frame_offset,
             eye=self.eye,
+            every=self.frames_every,
             untagged_hd_colour=self.untagged_hd_colour or "bt601",
         )
         return frames.with_colours(self.colours) if self.colours else frames

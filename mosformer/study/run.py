@@ -10,7 +10,9 @@ from functools import partial
 from pathlib import Path
 from time import monotonic
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from mosformer.config.section import fingerprint
 from mosformer.datasets.corrections import Correction, final_correction
@@ -20,22 +22,34 @@ from mosformer.datasets.video.parts import describe_order
 from mosformer.errors import InputError, list_some, noting
 from mosformer.formats.files import Format, require_writable
 from mosformer.formats.model_file import ModelCard
+from mosformer.formats.phases import Phases
 from mosformer.formats.tables import read_table, write_table
 from mosformer.inference.model import Model
 from mosformer.methods.stages import basis_of, is_offline
-from mosformer.predict import STANDARD_INPUT, WRITERS, Part, Prediction, predict_seconds
+from mosformer.predict import STANDARD_INPUT, WRITERS, Part, Prediction, predict_by_skimming, predict_seconds
+from mosformer.skimming import can_skim
 from mosformer.study.copies import COPIES_VERSION, write_chapters
 from mosformer.study.destinations import PAGE, PROGRESS_FOLDER, STUDY_SUFFIXES, VIDEO, Destinations, OutputFile
 from mosformer.study.operations import Operation, require_one_series
 from mosformer.study.results import Result, prediction_flags, recording_flags
 from mosformer.study.review import write_index, write_page
 from mosformer.study.workbook import describe_study, write_workbook
-from mosformer.versions import DECODING_VERSION
+from mosformer.versions import DECODING_VERSION, SKIMMING_VERSION
 
 log = logging.getLogger(__name__)
 
 KEPT_PREDICTION = Format("kept prediction", 1)
 _HIDDEN_PROBLEM = "Its message names files, so it is shown in the terminal alone."
+
+
+def recognise(
+    model: Model, operation: Operation, compile: bool = True, exact: bool = False
+) -> tuple[Phases, NDArray[np.float32]]:
+    """Give each second's phase and confidence. An offline model skims the recording, unless it is to be `exact`."""
+    if exact or operation.path == STANDARD_INPUT or not can_skim(model):
+        return predict_seconds(model, operation.read(model.description), compile)
+    parts = operation.timed_parts if operation.is_joined else ()
+    return predict_by_skimming(model, operation.recording, parts, compile)
 
 
 @dataclass
@@ -49,6 +63,7 @@ class Study:
     destinations: Destinations
     corrections: Mapping[str, Sequence[Correction]]  # by the id of their recording
     compile: bool = True  # on a GPU
+    exact: bool = False  # whether an offline model, too, looks at every second
     _recognised_bytes: int = 0
 
     def run(self) -> None:
@@ -125,7 +140,7 @@ class Study:
             with suppress(InputError):
                 table, details = read_table(kept, KEPT_PREDICTION)
                 return filled(table, details["starts"])
-        phases, confidences = predict_seconds(self.model, operation.read(self.model.description), self.compile)
+        phases, confidences = recognise(self.model, operation, self.compile, self.exact)
         table = pa.table({"phase": phases, "confidence": confidences})
         starts = [part.start for part in operation.timed_parts] if operation.is_joined else []
         self._recognised_bytes += _size(operation)
@@ -145,7 +160,10 @@ class Study:
         content = whole_digest(recording) if model.features else DECODING_VERSION
         basis = fingerprint(self.checksum, is_offline(model), basis_of(model, {}), content, bool(recording.parts))
         eye = model.frames.eye or ""  # which `--eye` may have changed
-        return self.destinations.outputs[0].parent / PROGRESS_FOLDER / f"{operation.id}{eye}{basis}.parquet"
+        exact = self.destinations.outputs[0].parent / PROGRESS_FOLDER / f"{operation.id}{eye}{basis}.parquet"
+        if self.exact or exact.exists() or not can_skim(self.model):
+            return exact
+        return exact.with_stem(f"{exact.stem}-skimmed-{SKIMMING_VERSION}")
 
     def _write(self, result: Result, file: OutputFile) -> None:
         if file.suffix == PAGE:

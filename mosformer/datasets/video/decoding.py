@@ -84,7 +84,7 @@ def _decoding_command(source: list[str], playback: Playback, settings: FrameSett
     if playback.stream.turns:
         options.append("-noautorotate")
     timing = [*clock_filters(playback, settings.offset), "fps=fps=1:round=up:start_time=0"]
-    graph = f"[{playback.stream.specifier}]{','.join([*timing, *_picture_filters(playback, settings)])}"
+    graph = f"[{playback.stream.specifier}]{','.join([*timing, *picture_filters(playback, settings)])}"
     return ffmpeg_command(*options, *source, "-filter_complex", graph, *_AS_PICTURES.split())
 
 
@@ -98,7 +98,7 @@ def clock_filters(playback: Playback, offset: float = 0.0) -> list[str]:
     return ["settb=AVTB", f"setpts='{clock}-{shift}'"]
 
 
-def _picture_filters(playback: Playback, settings: FrameSettings) -> list[str]:
+def picture_filters(playback: Playback, settings: FrameSettings) -> list[str]:
     """Convert and turn in the order that ffmpeg would choose itself, since any other rounds the colours differently."""
     stream, to_rgb = playback.stream, "scale"
     if settings.ignores_colour_tag:
@@ -154,11 +154,11 @@ def _read_ppm_stream(stream: IO[bytes]) -> Iterator[Pixels]:
 
 def _is_cut(file: VideoFile, playback: Playback, seconds: int) -> bool:
     container = playback.header.container
-    is_suspect = container == "avi" or _ends_early(playback, seconds)  # ffmpeg tells an AVI's length from its size.
+    is_suspect = container == "avi" or ends_early(playback, seconds)  # ffmpeg tells an AVI's length from its size.
     return lacks_bytes(file.path, container) or (is_suspect and has_cut_packet(file))
 
 
-def _ends_early(playback: Playback, seconds: int) -> bool:
+def ends_early(playback: Playback, seconds: int) -> bool:
     return seconds < playback.header.seconds - 1 and not playback.header.is_broadcast
 
 
@@ -167,7 +167,7 @@ def _judge(origin: object, playback: Playback, seconds: int, errors: list[str]) 
     header, cause = playback.header, first_error(errors)
     if not seconds:
         raise InputError(f"{origin}: has no frame for second 0")
-    if _ends_early(playback, seconds):
+    if ends_early(playback, seconds):
         is_alone = len(header.kinds) == 1  # or else the length may be that of a longer track
         if errors or (is_alone and header.container not in _CONTAINERS_THAT_SHOW_A_CUT):
             raise InputError(f"{origin}: is truncated: it should last {header.seconds:.0f} s, but ends at {seconds} s")

@@ -2,11 +2,14 @@
 
 import logging
 import math
+import os
 import re
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
+from typing import IO, Protocol, TypeVar
 
 import cv2
 import numpy as np
@@ -17,8 +20,9 @@ from mosformer.datasets.recordings import only_thumbnails
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.video.decoding import Decoding, decode_standard_input, decode_video
 from mosformer.datasets.video.frames import prepare_frame, watch_for_stereo
-from mosformer.datasets.video.parts import TimedPart, colouring_of, cut_parts, decode_parts, time_parts
+from mosformer.datasets.video.parts import TimedPart, cut_parts, decode_parts, time_parts
 from mosformer.datasets.video.playback import Colouring, measure_seconds, open_video
+from mosformer.datasets.video.seeking import CannotSeek, Glance, open_for_seeking
 from mosformer.errors import InputError
 from mosformer.formats.files import require_file
 from mosformer.formats.stores import Pixels, write_store
@@ -30,6 +34,20 @@ log = logging.getLogger(__name__)
 _LEAST_SHARE_OF_SECONDS = 0.9
 # As file managers name a copy: "0002 (1)", "0002 copy 2", "0002 - Copy (2)" or "0002 (copy 1)".
 _COPY = re.compile(r"(.*?\d.*?)(?:[ _-]*\(?copy(?: \(?\d+)?\)?| ?\(\d+\)| \d+)(\.\w+)", re.IGNORECASE)
+
+Result = TypeVar("Result")
+
+
+class Reader(Protocol):
+    """It gives a recording's prepared frames in two steps: first the glances, and then any seconds."""
+
+    colouring: Colouring
+
+    def glances(self) -> Iterator[Glance]:
+        """Give its first second, its last, and some between."""
+
+    def frames_at(self, seconds: Sequence[int]) -> Iterator[Pixels]:
+        """Give the frames that `read_frames` has for these seconds, which ascend."""
 
 
 def read_frames(footage: SourceFile, settings: FrameSettings, parts: Sequence[TimedPart] = ()) -> Iterator[Pixels]:
@@ -52,16 +70,65 @@ def extract_frames(footage: SourceFile, store: Path, settings: FrameSettings, th
         require_file(footage.path)
     for file in cut_parts(footage):
         log.warning("%s: breaks off within a frame, so the end of its recording may be missing", file)
-    with _decode(footage, settings, threads) as decoding:
-        return write_store(
-            store,
-            _prepared(decoding, footage.name, settings),
-            settings,
-            extent=footage.extent,
-            results_version=FRAMES_VERSION,
-            decoding_version=DECODING_VERSION,
-            **decoding.colouring._asdict(),
+
+    def write(frames: Iterable[Pixels], colouring: Colouring) -> int:
+        versions = {"results_version": FRAMES_VERSION, "decoding_version": DECODING_VERSION}
+        return write_store(store, frames, settings, extent=footage.extent, **versions, **colouring._asdict())
+
+    if settings.every > 1:
+        return look_through(
+            footage, settings, lambda reader: write(_held(reader.glances()), reader.colouring), settings.every, threads
         )
+    with _decode(footage, settings, threads) as decoding:
+        return write(_prepared(decoding, footage.name, settings), decoding.colouring)
+
+
+def _held(glances: Iterable[Glance]) -> Iterator[Pixels]:
+    """Repeat each frame until the next, so that no second shows the future."""
+    for (second, frame), (later, _) in pairwise(chain(glances, [(0, np.empty(0, np.uint8))])):
+        yield from [frame] * max(later - second, 1)  # The last stands for its own second alone.
+
+
+def look_through(
+    footage: SourceFile,
+    settings: FrameSettings,
+    use: Callable[[Reader], Result],
+    every: int,
+    threads: int = 0,
+    parts: Sequence[TimedPart] = (),
+) -> Result:
+    """Call `use` with a reader whose glances are about `every` seconds apart. If seeking fails, call it again."""
+    parts = parts or (time_parts(footage) if footage.parts else ())
+    if not footage.images:
+        try:
+            with open_for_seeking(footage, parts, settings, every, threads or os.cpu_count() or 1) as reader:
+                return use(reader)
+        except CannotSeek as cause:
+            log.info("%s: every frame is decoded, since %s", footage, cause)
+    with _decode(footage, settings, threads, parts) as decoding, tempfile.TemporaryFile() as kept:
+        return use(_SequentialReader(decoding, footage.name, settings, every, kept))
+
+
+class _SequentialReader:
+    """It decodes every frame once, and keeps the prepared ones in a file."""
+
+    def __init__(self, decoding: Decoding, title: str, settings: FrameSettings, every: int, kept: IO[bytes]) -> None:
+        self.colouring, self.frames = decoding.colouring, _prepared(decoding, title, settings)
+        self.shape, self.every, self.kept = (settings.size, settings.size, 3), every, kept
+
+    def glances(self) -> Iterator[Glance]:
+        for second, frame in enumerate(self.frames):
+            self.kept.write(frame.tobytes())
+            if second % self.every == 0:
+                yield second, frame
+        if second % self.every:
+            yield second, frame
+
+    def frames_at(self, seconds: Sequence[int]) -> Iterator[Pixels]:
+        size = math.prod(self.shape)
+        for second in seconds:
+            self.kept.seek(second * size)
+            yield np.frombuffer(self.kept.read(size), np.uint8).reshape(self.shape)
 
 
 def _decode(
@@ -69,7 +136,8 @@ def _decode(
 ) -> AbstractContextManager[Decoding]:
     if footage.parts:
         parts = parts or time_parts(footage)
-        return nullcontext(Decoding(decode_parts(parts, settings, threads), colouring_of(parts), parts[-1].end))
+        colouring = Colouring.of_any(part.playback for part in parts)
+        return nullcontext(Decoding(decode_parts(parts, settings, threads), colouring, parts[-1].end))
     if not footage.images:
         return decode_video(footage, settings, threads)
     require_no_thumbnails(footage)

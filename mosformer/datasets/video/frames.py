@@ -24,7 +24,7 @@ IGNORED_COLUMNS = 10
 
 # A stereo recording shows the picture of each eye in one half of the frame.
 LOOKS = 5  # at a video's pictures, before it is judged
-_SECONDS_BETWEEN_LOOKS = 20
+SECONDS_BETWEEN_LOOKS = 20
 _HEIGHT, _WIDTH = 64, 160  # at which the halves are compared
 _LARGEST_DISPARITY, _BORDER_ROWS = 0.1, 4  # the first as a share of an eye's width
 _LEAST_DETAIL = 1.0  # in grey levels
@@ -71,14 +71,19 @@ def watch_for_stereo(pictures: Iterable[Pixels], eye: Eye | None, origin: object
     """Pass a video's pictures on, with a warning if `eye` does not suit them."""
     remaining, looks = iter(pictures), []
     for picture in remaining:
-        looks += [picture] if _detail(picture).std() >= _LEAST_DETAIL else []
+        looks += [picture] if _has_detail(picture) else []
         yield picture
         if len(looks) == LOOKS:
             break
-        yield from islice(remaining, _SECONDS_BETWEEN_LOOKS - 1)
-    if looks and (advice := advice_on_eye(looks, eye)):
-        log.warning("%s: %s", origin, advice)
+        yield from islice(remaining, SECONDS_BETWEEN_LOOKS - 1)
+    warn_of_stereo(looks, eye, origin)
     yield from remaining
+
+
+def warn_of_stereo(pictures: Iterable[Pixels], eye: Eye | None, origin: object) -> None:
+    """Warn if `eye` does not suit the first of these pictures that show anything."""
+    if (looks := list(islice(filter(_has_detail, pictures), LOOKS))) and (advice := advice_on_eye(looks, eye)):
+        log.warning("%s: %s", origin, advice)
 
 
 def advice_on_eye(pictures: Sequence[Pixels], eye: Eye | None) -> str:
@@ -95,6 +100,10 @@ def advice_on_eye(pictures: Sequence[Pixels], eye: Eye | None) -> str:
     if eye and not is_stereo:
         return f"does not look like a stereo recording, but only its {eye} half is used. `--eye both` takes all of it"
     return ""
+
+
+def _has_detail(picture: Pixels) -> bool:
+    return bool(_detail(picture).std() >= _LEAST_DETAIL)
 
 
 def _detail(picture: Pixels) -> NDArray[np.float32]:

@@ -16,7 +16,7 @@ import av
 from mosformer.config.dataset import FrameSettings
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.video.decoding import ROUNDING_SLACK_SECONDS, decode_video, too_long
-from mosformer.datasets.video.playback import Colouring, Playback, measure_shown_seconds, open_video
+from mosformer.datasets.video.playback import Playback, measure_shown_seconds, open_video
 from mosformer.datasets.video.program import VideoFile
 from mosformer.datasets.video.truncation import breaks_off
 from mosformer.errors import InputError
@@ -89,10 +89,9 @@ def _in_whole_frames(seconds: float, stated_fps: float) -> float:
 def decode_parts(parts: Sequence[TimedPart], settings: FrameSettings, threads: int = 0) -> Iterator[Pixels]:
     """Give each second of the operation, from the part that it falls in."""
     for part in as_streams(parts):
-        first, stop = (math.ceil(time - settings.offset - ROUNDING_SLACK_SECONDS) for time in (part.start, part.end))
-        if first == stop:
+        if not (seconds := seconds_of(part.start, part.end, settings)):
             continue
-        offset, left = first + settings.offset - part.start, stop - first
+        offset, left = seconds.start + settings.offset - part.start, len(seconds)
         with decode_video(part.file, settings.model_copy(update={"offset": offset}), threads) as decoding:
             for picture in decoding.pictures:  # to its end, where any damage is raised
                 if left:
@@ -101,8 +100,9 @@ def decode_parts(parts: Sequence[TimedPart], settings: FrameSettings, threads: i
         yield from [picture] * left  # its last frame stays on screen until the next part begins
 
 
-def colouring_of(parts: Sequence[TimedPart]) -> Colouring:
-    return Colouring._make(map(any, zip(*(part.playback.stream.colouring for part in parts), strict=True)))
+def seconds_of(start: float, end: float, settings: FrameSettings) -> range:
+    """Return the seconds whose frames fall between these times."""
+    return range(*(math.ceil(time - settings.offset - ROUNDING_SLACK_SECONDS) for time in (start, end)))
 
 
 def describe_order(footage: SourceFile) -> str:

@@ -5,7 +5,7 @@ PyAV reads the header. Times come from the ffmpeg that decodes the frames, since
 
 import math
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 from typing import NamedTuple
@@ -26,11 +26,12 @@ LATE_START_SECONDS = 0.5
 _PLAUSIBLE_GAP_SECONDS = 600
 # These say only when a frame is decoded. With B-frames, ffmpeg then stamps every picture a frame or two late, which
 # at a low frame rate looks like a late start.
-_CONTAINERS_WITHOUT_DISPLAY_TIMES = ("avi", "asf")
+CONTAINERS_WITHOUT_DISPLAY_TIMES = ("avi", "asf")
 _LOW_FPS = 10
 # These state no length: ffmpeg measures it from their first and last timestamps, and closes the jumps in between.
 _BROADCAST_CONTAINERS = ("mpegts", "mpeg", "ogg", "dhav")
 AS_STORED = "-c copy -copyinkf"  # every packet, also before the first key frame
+_FIRST_PICTURE = "-enc_time_base 1:1000000 -frames:v 1"
 _READ_FAR = {"analyzeduration": "600M", "probesize": "200M"}
 # ITU-T H.273 numbers the colour matrices.
 _UNTAGGED_MATRICES, _BT601_MATRICES = (2, 3), (5, 6)
@@ -58,6 +59,10 @@ class Colouring(NamedTuple):
     def of_store(cls, store: Store) -> "Colouring":
         """What a store does not say of its video may be so."""
         return cls._make(store.details.get(name, True) for name in cls._fields)
+
+    @classmethod
+    def of_any(cls, parts: Iterable["Playback"]) -> "Colouring":
+        return cls._make(map(any, zip(*(part.stream.colouring for part in parts), strict=True)))
 
     def differs(self, one: FrameSettings, other: FrameSettings) -> bool:
         """Return whether the video gets other colours with one of these settings than with the other."""
@@ -200,13 +205,21 @@ def _choose_stream(file: VideoFile, header: Header) -> Stream:
 def _first_frame_at(file: VideoFile, header: Header, stream: Stream) -> float | None:
     if header.is_broadcast and "audio" in header.kinds:
         # Here ffmpeg counts from the start of the streams that it decodes, and so forgets the sound.
-        shown = list_packets(file, stream, "-copyts", "-enc_time_base 1:1000000 -frames:v 1")
+        shown = list_packets(file, stream, "-copyts", _FIRST_PICTURE)
         delay = shown[0].start - header.start if shown else 0.0
         return delay if delay >= LATE_START_SECONDS else None
-    if header.container in _CONTAINERS_WITHOUT_DISPLAY_TIMES and stream.fps < _LOW_FPS:
+    if header.container in CONTAINERS_WITHOUT_DISPLAY_TIMES and stream.fps < _LOW_FPS:
         packets = list_packets(file, stream, "", f"{AS_STORED} -frames:v 1")
         return packets[0].start if packets and packets[0].start >= LATE_START_SECONDS else 0.0
     return None
+
+
+def time_of_first_frame(file: VideoFile, playback: Playback) -> float:
+    """Return when the first picture appears on the player's clock."""
+    if playback.first_frame_at is not None:
+        return playback.first_frame_at
+    shown = list_packets(file, playback.stream, "-threads 1", _FIRST_PICTURE)
+    return shown[0].start if shown and shown[0].start >= LATE_START_SECONDS else 0.0
 
 
 def measure_seconds(file: VideoFile, playback: Playback) -> float:

@@ -32,7 +32,7 @@ _SPACINGS = {188: 188, 192: 188, 204: 204}
 _SYNC_WINDOW_BYTES, _TAIL_BYTES = 2**12, 2**23
 _UNIT_START, _UNIT_HEADER_BYTES = b"\x00\x00\x01", 6
 _DECODERS_THAT_SHOW_A_CUT = ("h264", "mpeg2video", "mpeg4")
-_REORDERED_FRAMES = 16
+REORDERED_FRAMES = 16
 
 
 def lacks_bytes(path: str, container: str) -> bool:
@@ -189,5 +189,5 @@ def _last_frames_are_sound(tail: bytes) -> bool:
                     damage += [frame.is_corrupt for frame in packet.decode()]
                 except av.InvalidDataError:  # as every packet may be before the first key frame
                     damage.append(True)
-            return bool(damage) and not any(damage[-_REORDERED_FRAMES:])
+            return bool(damage) and not any(damage[-REORDERED_FRAMES:])
     return False
