@@ -63,8 +63,7 @@ def make_metrics(comparison: Comparison, folder: Path) -> None:
 
 
 def make_page(comparison: Comparison, folder: Path) -> None:
-    (curves := folder / "curves.png").touch()
-    render_page(Tables(comparison, folder / "metrics.parquet", BootstrapSettings()), TABLES, curves)
+    render_page(Tables(comparison, folder / "metrics.parquet", BootstrapSettings()), TABLES)
 
 
 def cpu_seconds(work: Callable[[], None]) -> float:

@@ -6,7 +6,7 @@ from mosformer.stages.reports import CostJob, DocumentJob, costed_runs, scored_f
 METRICS, COSTS = TABLES / "metrics.parquet", TABLES / "costs.json"
 CASES = [RESULTS / f"cases/{id}.json" for id in cases.stage.planned()]
 # Each of these figures is drawn by the function of its name in mosformer/stages/reports.py.
-FIGURES = ["figure2", "agreement"]
+FIGURES = ["figure2", "phases", "confusion", "agreement"]
 if any(row.training_videos for panel in plan.comparison().panels for row in panel.rows):
     FIGURES.append("label_curve")
 
@@ -184,20 +184,13 @@ rule page:
         origin_of("tables"),
         CASES,
         COSTS,
-        REPORTS / "curves.png",
-        REPORTS / "agreement.png",
+        images=[REPORTS / f"{name}.png" for name in ("label_curve", "agreement", "curves") if name in (*FIGURES, "curves")],
     output:
         report(REPORTS / "index.html", category="Report", labels={"page": "everything"}),
     log:
         LOGS / "page.log",
     params:
-        job=lambda wildcards: report_job(
-            tables=TABLE_NAMES,
-            cases=CASES,
-            costs=COSTS,
-            curves=REPORTS / "curves.png",
-            agreement=REPORTS / "agreement.png",
-        ),
+        job=lambda wildcards, input: report_job(tables=TABLE_NAMES, cases=CASES, costs=COSTS, images=input.images),
     group:
         "report"
     resources:

@@ -14,9 +14,11 @@ from mosformer.errors import InputError, suggest
 from mosformer.evaluation.folders import Truth
 from mosformer.evaluation.outside import OutsideResults, PredictionFolder
 from mosformer.evaluation.results import Results
+from mosformer.evaluation.scored import score_durations
 from mosformer.formats.files import FIGURE_SUFFIXES, require_suffix
 from mosformer.report.scores import gains_table
 from mosformer.report.table_files import TABLE_SUFFIXES, to_text, write_table_file
+from mosformer.report.tables import durations_table
 from mosformer.report.verdict import describe_outcome
 from mosformer.report.wording import counted, describe_protocols
 
@@ -36,6 +38,8 @@ def main(arguments: Namespace) -> None:
     }
     for path in arguments.output:
         require_suffix(path, (*TABLE_SUFFIXES, *FIGURE_SUFFIXES))
+    for path in arguments.durations:
+        require_suffix(path, TABLE_SUFFIXES)
     dataset = find_dataset(arguments.dataset, arguments.configfile)
     title, protocol = dataset.title or arguments.dataset, arguments.protocol or dataset.protocol
     truth = Truth(arguments.truth, dataset, arguments.fps)
@@ -50,11 +54,15 @@ def main(arguments: Namespace) -> None:
             write_table_file(path, table, LatexSettings(layout=arguments.layout))
         else:
             _draw(results, path, arguments.layout)
+    for path in arguments.durations:
+        every_phase = durations_table([results], singly=[(title, name) for name in folders])
+        write_table_file(path, every_phase, LatexSettings(layout=arguments.layout))
     if arguments.json:
         print(json.dumps(_as_json(results, reference), indent=2))
     else:
-        paragraphs = (table.caption, describe_outcome(results, reference, _BOOTSTRAP))
-        print(to_text(table), *(textwrap.fill(text, _TEXT_WIDTH) + "\n" for text in paragraphs), sep="\n", end="")
+        for each in (table, durations_table([results], singly=[])):
+            print(to_text(each), textwrap.fill(each.caption, _TEXT_WIDTH), "", sep="\n")
+        print(textwrap.fill(describe_outcome(results, reference, _BOOTSTRAP), _TEXT_WIDTH))
 
 
 def _named_folders(words: Sequence[str]) -> dict[str, Path]:
@@ -62,7 +70,7 @@ def _named_folders(words: Sequence[str]) -> dict[str, Path]:
     folders: dict[str, Path] = {}
     for word in words:
         name, equals, folder = word.partition("=")
-        if not equals or Path(word).is_dir():
+        if not equals or Path(word).exists():
             name, folder = Path(word).absolute().name, word
         if not name.strip() or not folder:
             raise InputError(f"--pred: {word!r} should be NAME=DIR")
@@ -82,7 +90,11 @@ def _for_each_folder(words: Sequence[str], names: Collection[str], option: str) 
 
 def _as_json(results: Results, reference: str) -> dict[str, Any]:
     methods: dict[str, Any] = {
-        row.variant: {"scores": results.summary(row).mean, "offline": row.is_offline} for row in results.panel.rows
+        row.variant: {
+            "scores": results.summary(row).mean | score_durations(*results.runs(row)),
+            "offline": row.is_offline,
+        }
+        for row in results.panel.rows
     }
     for name, (gains, test) in results.against(reference, _BOOTSTRAP).items():
         methods[name] |= {

@@ -36,7 +36,7 @@ def build_parser() -> ArgumentParser:
     _add_eye(extract)
     _add_dataset(extract, required=False)
 
-    score = add_command("score", "Score a folder of predictions, one file a video.")
+    score = add_command("score", "Score a folder of predictions, one file a video, or a run's predictions.parquet.")
     score.add_argument("--pred", metavar="DIR", type=Path, required=True)
     score.add_argument("--pred-fps", metavar="FPS", type=float, help="the predictions' own frames a second")
     score.add_argument("--pred-column", metavar="HEADING", help="the prediction, in files that hold several")
@@ -53,6 +53,8 @@ def build_parser() -> ArgumentParser:
     _add_truth(compare)
     files = "the table as .tex, .csv or .md, or ribbons as .pdf, .png or .svg; may be given several times"
     compare.add_argument("-o", "--output", metavar="OUT", type=Path, action="append", default=[], help=files)
+    durations = "the errors in each phase's duration and start, as .tex, .csv or .md"
+    compare.add_argument("--durations", metavar="OUT", type=Path, action="append", default=[], help=durations)
     compare.add_argument("--layout", choices=["lncs", "ieee", "wide"], default="lncs", help="the page that they fit")
     compare.add_argument("--json", action="store_true", help="print unrounded scores, gains and p-values as JSON")
 

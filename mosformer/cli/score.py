@@ -2,13 +2,15 @@
 
 import json
 from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+
+from tabulate import tabulate
 
 from mosformer.config.labels import PredictionFormat
 from mosformer.config.settings import find_dataset
 from mosformer.evaluation.folders import Truth, says_offline
-from mosformer.evaluation.scored import Scored
+from mosformer.evaluation.scored import Scored, score_durations
 from mosformer.formats.files import FIGURE_SUFFIXES, require_suffix
 
 
@@ -17,27 +19,38 @@ def main(arguments: Namespace) -> None:
     protocol = arguments.protocol or dataset.protocol
     layout = PredictionFormat.parse({"fps": arguments.pred_fps, "column": arguments.pred_column}, "--pred-fps")
     scored = Truth(arguments.truth, dataset, arguments.fps).score(arguments.pred, arguments.partial, layout)
-    scores = scored.overall(protocol)
+    scores, durations = scored.overall(protocol), score_durations(scored)
     details = {"per_phase": scored.per_phase(), "per_video": scored.per_video()} if arguments.details else {}
     if arguments.ribbons:
         _draw(scored, dataset.title or arguments.dataset, arguments.ribbons)
     if arguments.json:
-        print(json.dumps({**scores, **details}, indent=2))
+        print(json.dumps({**scores, **durations, **details}, indent=2))
         return
     mark = "; offline, so the model saw each whole operation" if says_offline(arguments.pred) else ""
     print(f"{len(scored.videos)} videos, {scored.confusions.sum():,} seconds, {protocol} protocol{mark}")
     print(f"{'accuracy':<18} {scores.pop('accuracy'):6.2f} ± {scores.pop('accuracy_std'):.2f}")
     for metric, value in scores.items():
         print(f"{metric:<18} {value:6.2f}")
-    for name, rows in details.items():
-        _print_rows(name.removeprefix("per_"), rows)
+    for metric in filter(durations.__contains__, ("duration_error", "start_error")):
+        print(f"{metric:<18} {durations[metric]:6.2f} s")
+    if arguments.details:
+        _print_rows("phase", details["per_phase"])
+        _print_rows("phase", _errors_by_phase(durations, scored.phases))
+        _print_rows("video", details["per_video"])
+
+
+def _errors_by_phase(durations: Mapping[str, float], phases: Sequence[str]) -> dict[str, dict[str, float]]:
+    errors: dict[str, dict[str, float]] = {}
+    for name, value in durations.items():
+        metric, is_of_phase, number = name.partition("_P")
+        if is_of_phase:
+            errors.setdefault(phases[int(number) - 1], {})[metric] = value
+    return errors
 
 
 def _print_rows(heading: str, rows: Mapping[str, Mapping[str, float]]) -> None:
-    width = max(map(len, [heading, *rows]))
-    print(f"\n{heading:<{width}}", *(f"{metric:>8}" for metric in next(iter(rows.values()))))
-    for name, scores in rows.items():
-        print(f"{name:<{width}}", *(f"{value:{max(len(metric), 8)}.1f}" for metric, value in scores.items()))
+    records = [{heading: name, **scores} for name, scores in rows.items()]
+    print("", tabulate(records, "keys", "plain", floatfmt=".1f", disable_numparse=[0]), sep="\n")
 
 
 def _draw(scored: Scored, title: str, path: Path) -> None:

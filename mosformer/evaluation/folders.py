@@ -19,18 +19,20 @@ from mosformer.config.settings import load_dataset
 from mosformer.config.splits import SPLITS
 from mosformer.datasets.labels.names import bare_name, could_be_phase, match_names
 from mosformer.datasets.labels.reading import Labelled, parse_label_file, read_labelled
-from mosformer.datasets.labels.table import is_marked
+from mosformer.datasets.labels.table import is_marked, parquet_stamp
 from mosformer.datasets.source_files import SourceFile
 from mosformer.errors import InputError, list_some
 from mosformer.evaluation.scored import Scored
 from mosformer.formats.phases import QUIET_MISMATCH_SECONDS, UNLABELLED, Phases, ended_at, is_open_ended, lengths_fit
+from mosformer.formats.tables import PREDICTION_TABLE, read_confidences, read_predictions, read_table
+from mosformer.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
 
 _LIKE_THE_LABELS = PredictionFormat()
 
 _SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".xlsx")
-_LESSER_SUFFIXES = (".npy", "")  # these may lie beside a table of the same name, which then is the one to read
+_LESSER_SUFFIXES = (".npy", ".parquet", "")  # if one of the others has the same name, that is read
 _SHORT_SECONDS = 300  # Cholec80's longest operation shrinks to 240 s, and its shortest lasts over 700 s
 _TELLING_SECONDS = 10  # in less, phases may change on whole seconds by chance
 _SAME_RATE = 0.02  # lengths that differ by more may be those of 24 and 25 frames a second
@@ -56,6 +58,8 @@ class Truth:
         self, predicted_folder: Path, partial: bool = False, layout: PredictionFormat = _LIKE_THE_LABELS
     ) -> Scored:
         """With `partial`, videos without predictions are left out, and so are seconds after the last predicted one."""
+        if table := find_run_table(predicted_folder):
+            return self._score_run(table, partial)
         dataset, files = self.dataset, self._prediction_files(predicted_folder, partial, layout)
         predictions = _read_predictions(files, _phases(self.labelled), dataset, layout)
         labelled = {video: self.labelled[video] for video in files}
@@ -68,6 +72,21 @@ class Truth:
         if partial:
             truth = _predicted_part(truth, predictions, sorted(self.files.keys() - files.keys()))
         return Scored(truth, _covering(predictions, truth, dataset), dataset.phases)
+
+    def _score_run(self, table: Path, partial: bool) -> Scored:
+        """Score a run's test videos as the workflow does, which cuts labels that last a little longer than a video."""
+        predictions, truth = _read_run_table(table, self.dataset), {}
+        predictions = {video: predictions[video] for video in _test_videos(table, self.dataset)}
+        if not predictions:
+            raise InputError(f"{table}: has no test videos")
+        if unlabelled := sorted(predictions.keys() - self.files.keys()):
+            read_labelled({video: self.unread[video] for video in unlabelled if video in self.unread}, self.dataset)
+            raise InputError(f"{table}: {self.folder} has no labels for {list_some(unlabelled)}")
+        for video, predicted in predictions.items():
+            phases, seconds = _with_end(self.labelled[video], predicted), len(predicted.phases)
+            is_cut = partial or lengths_fit(len(phases), seconds, self.dataset.length_tolerance)
+            truth[video] = phases[:seconds] if is_cut else phases
+        return Scored(truth, _covering(predictions, truth, self.dataset), self.dataset.phases, read_confidences(table))
 
     def _prediction_files(self, folder: Path, partial: bool, layout: PredictionFormat) -> dict[str, SourceFile]:
         dataset = self.dataset
@@ -97,6 +116,12 @@ def read_prediction_folder(
     folder: Path, truth: Mapping[str, Phases], dataset: Dataset, layout: PredictionFormat = _LIKE_THE_LABELS
 ) -> dict[str, Phases]:
     """Read the predictions for the videos of `truth`, and require that they cover its labelled seconds."""
+    if not folder.is_dir():  # the workflow watches a folder's files for changes
+        raise InputError(f"{folder}: no such folder")
+    if table := find_run_table(folder):
+        predictions = _read_run_table(table, dataset)
+        _require_videos(table, predictions, list(truth))
+        return _covering({video: predictions[video] for video in truth}, truth, dataset)
     files = _find_files(folder, {*truth, *dataset.videos}, dataset, layout).by_video
     _require_videos(folder, files, list(truth))
     predictions = _read_predictions({video: files[video] for video in truth}, truth, dataset, layout)
@@ -106,8 +131,44 @@ def read_prediction_folder(
 
 def says_offline(folder: Path) -> bool:
     """Tell whether a file in the folder says that its model looked ahead, as those of `predict --offline` do."""
-    paths = (path for path in folder.glob("[!.]*") if path.suffix.lower() in _SUFFIXES)
-    return any(is_marked(SourceFile(path), "offline") for path in paths)
+    table = find_run_table(folder)
+    paths = [table] if table else [folder] if folder.is_file() else folder.glob("[!.]*")
+    tables = (path for path in paths if path.suffix.lower() in (*_SUFFIXES, ".parquet"))
+    return any(is_marked(SourceFile(path), "offline") for path in tables)
+
+
+def find_run_table(path: Path) -> Path | None:
+    """Return the table of a run's predictions, if the path is one or is the folder of one."""
+    table = RunFolder(path).predictions() if path.is_dir() else path
+    if table.suffix.lower() != ".parquet" or not table.is_file():
+        return None
+    return table if parquet_stamp(table.read_bytes(), table).get("format") == PREDICTION_TABLE.name else None
+
+
+def _read_run_table(table: Path, dataset: Dataset) -> dict[str, Labelled]:
+    """Read each video's predictions. Phases go by their names, so the dataset may list them in another order."""
+    names = read_table(table, PREDICTION_TABLE)[1]["phases"]
+    if unknown := [name for name in names if name not in dataset.phases]:
+        raise InputError(f"{table}: has the phases {list_some(unknown)}, which the dataset lacks; is it another's?")
+    ids = np.array([dataset.phases.index(name) for name in names])
+    return {
+        video: Labelled(SourceFile(table), np.where(phases == UNLABELLED, UNLABELLED, ids[phases]), None, None)
+        for video, phases in read_predictions(table).items()
+    }
+
+
+def _test_videos(table: Path, dataset: Dataset) -> list[str]:
+    """List a run's test videos, since its table has the validation videos too."""
+    rows, details = read_table(table, PREDICTION_TABLE)
+    videos = sorted(rows["video"].unique().to_pylist())
+    if "splits" in details:
+        return [video for video in videos if details["splits"][video] == "test"]
+    # Earlier releases did not say which is which, but the dataset may.
+    for splits in (dataset.of_fold(fold).splits for fold in dataset.chosen_folds):
+        if splits and set(splits.test) <= set(videos) <= {*splits.val, *splits.test}:
+            return sorted(splits.test)
+    log.warning("%s: does not say which of its videos are validation videos, so all are scored", table)
+    return videos
 
 
 def _truth_files(folder: Path, dataset: Dataset) -> tuple[dict[str, SourceFile], dict[str, SourceFile]]:
@@ -128,7 +189,7 @@ def _phases(read: Mapping[str, Labelled]) -> dict[str, Phases]:
     return {video: each.phases for video, each in read.items()}
 
 
-def _require_videos(folder: Path, files: Mapping[str, SourceFile], videos: list[str], advice: str = "") -> None:
+def _require_videos(folder: Path, files: Mapping[str, object], videos: list[str], advice: str = "") -> None:
     if missing := sorted(set(videos) - files.keys()):
         raise InputError(f"{folder}: has no predictions for {list_some(missing)}{advice}")
 
@@ -257,18 +318,18 @@ def _file_names(folder: Path, dataset: Dataset) -> list[str]:
 
 def _files_by_name(folder: Path, dataset: Dataset, predicted: PredictionFormat | None) -> dict[str, SourceFile]:
     """Key the files by their names, less what the names of the dataset's label files add to a video's."""
-    if not folder.is_dir():
+    if not folder.exists():
         raise InputError(f"{folder}: no such folder")
     pattern = Path(dataset.labels.file)
     prefix, found, suffix = pattern.stem.partition("{video}")
     suffixes = _SUFFIXES if predicted else (*_SUFFIXES, pattern.suffix.lower())
     paths = defaultdict(list)
-    for path in sorted(folder.iterdir()):
+    for path in sorted(folder.iterdir()) if folder.is_dir() else [folder]:
         is_note = path.name.startswith((".", "~$")) or path.stem.upper() in ("README", "LICENSE")
         if not is_note and path.is_file() and path.suffix.lower() in (*suffixes, *_LESSER_SUFFIXES):
             paths[path.stem.removeprefix(prefix).removesuffix(suffix) if found else path.stem].append(path)
     if not paths:
-        raise InputError(f"{folder}: holds no {', '.join(_SUFFIXES)} or .npy files")
+        raise InputError(f"{folder}: holds no {', '.join(_SUFFIXES)}, .parquet or .npy files")
     files = {}
     for name, alike in paths.items():
         chosen = [SourceFile(path) for path in [path for path in alike if path.suffix.lower() in suffixes] or alike]

@@ -61,7 +61,10 @@ class OutsideResults(Results):
         self.labels = {0: {"test": shared}}
         self._methods = {
             name: Scored(
-                shared, {video: alone[folder].predicted[video][: len(shared[video])] for video in shared}, phases
+                shared,
+                {video: alone[folder].predicted[video][: len(shared[video])] for video in shared},
+                phases,
+                alone[folder].confidences,
             )
             for name, folder in folders.items()
         }

@@ -135,7 +135,8 @@ def write_predictions(
         table = pa.table([[timeline.video] * len(seconds), seconds, beliefs.argmax(axis=1)], schema=PHASE_COLUMNS)
         rows = pa.FixedSizeListArray.from_arrays(beliefs.ravel(), len(names))
         tables.append(table.append_column("probabilities", rows))
-    write_table(path, pa.concat_tables(tables), PREDICTION_TABLE, phases=list(names), **details)
+    splits = {timeline.video: timeline.split for timeline in timelines}
+    write_table(path, pa.concat_tables(tables), PREDICTION_TABLE, phases=list(names), splits=splits, **details)
 
 
 def read_predictions(path: Path) -> dict[str, Phases]:

@@ -54,6 +54,9 @@ class Source(NamedTuple):
     height: float
 
 
+_SPACE = Source([rf"\addlinespace[{_GAP}pt]"], _GAP)
+
+
 def _joined(sources: Sequence[Source]) -> Source:
     return Source([line for each in sources for line in each.lines], sum(each.height for each in sources))
 
@@ -205,7 +208,10 @@ class _Setter:
             if index:
                 yield Source([rf"\cmidrule{{1-{self.count}}}"], _RULE)
             for _, same_row in groupby(lines, key=lambda line: (line.variant, line.cells[0], line.notes)):
-                yield from (self._line(line, is_named=not place) for place, line in enumerate(same_row))
+                own = list(same_row)
+                yield from (self._line(line, is_named=line is own[0]) for line in own)
+                if len(own) > 1:
+                    yield _SPACE
 
     def _line(self, line: Line, is_named: bool) -> Source:
         key, marks = self.settings.cite.get(line.variant), self.table.marks(line)
@@ -222,7 +228,7 @@ class _Setter:
         ]
         rows = self._rows([name if is_named else [], *others])
         is_tall = any(len(cell) > 2 for cell in others)
-        return _joined([rows, Source([rf"\addlinespace[{_GAP}pt]"], _GAP)]) if is_tall else rows
+        return _joined([rows, _SPACE]) if is_tall else rows
 
     def _text(self, text: str, width: float, after: str = "", after_width: float = 0) -> list[str]:
         """Set a cell of text. If it wraps, it hangs into empty rows, so that the figures beside it stay together."""

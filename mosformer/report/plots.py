@@ -45,11 +45,7 @@ def draw_curves(comparison: Comparison, stale: Collection[str], *paths: Path, la
             parts.append(
                 style.Part(style.text_inches(title) + _PLOT_INCHES + legend, partial(_draw, title, curves, sheet))
             )
-    style.save_figure(parts or [style.Part(3 * style.LINE_INCHES, _say_nothing_was_trained)], sheet, paths)
-
-
-def _say_nothing_was_trained(figure: SubFigure) -> None:
-    figure.suptitle("No row was trained here.")
+    style.save_figure(parts or [style.notice("No row was trained here.")], sheet, paths)
 
 
 def _curves(row: Row, stale: Collection[str], colour: str, marker: str) -> Iterator[Curve]:

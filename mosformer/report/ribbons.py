@@ -12,13 +12,12 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import SubFigure
 from matplotlib.patches import Patch
 
-from mosformer.config.reports import FigureSettings, Layout
-from mosformer.errors import InputError, suggest
+from mosformer.config.reports import Layout
 from mosformer.evaluation.results import Results
 from mosformer.formats.phases import Phases, find_segments
 from mosformer.report import style
 from mosformer.report.style import panel_title
-from mosformer.report.wording import marked_title
+from mosformer.report.wording import marked_title, numbered
 from mosformer.runs.comparison import Row
 
 _VIDEOS_ACROSS = 2
@@ -38,19 +37,23 @@ class RibbonGroup(NamedTuple):
     videos: Mapping[str, Ribbons]
 
 
-def draw_ribbons(groups: Sequence[RibbonGroup], *paths: Path, layout: Layout = "wide") -> int:
-    """Draw the ribbons into each file, and return the number of pages that a PDF of them has."""
+def draw_ribbons(groups: Sequence[RibbonGroup], *paths: Path, layout: Layout = "wide") -> None:
     sheet = style.sheet_of(layout)
-    parts = [part for group in groups for part in _Drawing(group, sheet).parts()]
-    style.save_figure(parts, sheet, paths)
-    return len(style.in_pages(parts, sheet))
+    style.save_figure([part for group in groups for part in ribbon_parts(group, sheet)], sheet, paths)
+
+
+def ribbon_parts(group: RibbonGroup, sheet: style.Sheet) -> Iterator[style.Part]:
+    """Divide a group's ribbons into parts that each fit a page, and have the title and the legend."""
+    return _Drawing(group, sheet).parts()
 
 
 class _Drawing:
+    """The measures of one group's ribbons on a sheet, and their drawing."""
+
     def __init__(self, group: RibbonGroup, sheet: style.Sheet) -> None:
         self.group, self.sheet, self.title = group, sheet, sheet.title(group.title)
         self.across, self.palette = min(len(group.videos), _VIDEOS_ACROSS), style.colours(len(group.phases))
-        self.names = [f"P{index + 1} {name.replace('_', ' ')}" for index, name in enumerate(group.phases)]
+        self.names = numbered(group.phases)
         self.labels = [style.wrapped(title, _LABEL_INCHES) for title, _ in next(iter(group.videos.values()))]
         # Down the plot, its units are inches.
         slots = np.array([style.text_inches(label) + _GAP_INCHES for label in self.labels])
@@ -59,7 +62,6 @@ class _Drawing:
         self.video_titles = {video: style.wrapped(video, self.plot_width) for video in group.videos}
 
     def parts(self) -> Iterator[style.Part]:
-        """Divide the drawing into parts that each fit a page, and have the title and the legend."""
         fixed = style.text_inches(self.title) + _MARGIN_INCHES + self.sheet.legend_inches(self.names)
         each_row = self.plot_height + _AXIS_INCHES + max(map(style.text_inches, self.video_titles.values()))
         videos = list(self.group.videos)
@@ -105,24 +107,6 @@ class _Drawing:
 
     def _ink(self, phase: int) -> str:
         return "black" if np.dot(to_rgb(self.palette[phase]), _LUMA) > 0.5 else "white"
-
-
-def choose_videos(videos: Sequence[str], dataset: str, settings: FigureSettings) -> list[str]:
-    """Return the videos that are named, or else draw some by the seed alone. Their scores play no part."""
-    for video in settings.named.get(dataset, []):
-        if video not in videos:
-            raise InputError(f"figure2.named.{dataset}: {video!r} is not a test video; {suggest(video, videos)}")
-    drawn = np.random.default_rng(settings.seed).permutation(sorted(videos))[: settings.videos]
-    return settings.named.get(dataset) or sorted(drawn.tolist())
-
-
-def figure2_group(
-    results: Results, settings: FigureSettings, stale: Collection[str], variants: Sequence[str] = ()
-) -> RibbonGroup:
-    """Gather one dataset's part of Figure 2, with all rows unless some are named."""
-    panel = results.panel
-    rows = [row for name in variants if (row := panel.row(name))] if variants else panel.rows
-    return ribbons_of(results, choose_videos(list(results.test_labels), panel.dataset, settings), rows, stale)
 
 
 def ribbons_of(

@@ -90,7 +90,8 @@ def gains_table(
         f"Below a score stands its gain over {marked_title(usual, stale)}, with a 95% interval from a paired "
         f"bootstrap over videos ({bootstrap.resamples:,} resamples). Videos counts those won : lost, by accuracy. "
         "p is from a two-sided Wilcoxon signed-rank test on the videos' accuracies, corrected by Holm's method for "
-        f"all rows of the dataset. {on_scores}"
+        f"all rows of the dataset. It is p that says whether a gain is beyond chance, since the intervals are not "
+        f"corrected. {on_scores}"
     )
     remarks = [remark for results in datasets for remark in _remarks(results, reference, usual)]
     headings = ["Method", *reported_headings(datasets), "Videos", "p"]

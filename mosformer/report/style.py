@@ -1,8 +1,11 @@
 """What the figures have in common. They are drawn at the size at which they are printed."""
 
+import io
+import json
 import math
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -11,6 +14,7 @@ import seaborn as sns
 from matplotlib.artist import Artist
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure, SubFigure
+from PIL import Image
 
 from mosformer.config.reports import PAGES, Layout
 from mosformer.formats.files import atomic
@@ -21,6 +25,7 @@ T = TypeVar("T")
 LETTER_INCHES, LINE_INCHES = 0.06, 0.125  # of 7 pt type, with some to spare
 _MILLIMETRES_AN_INCH = 25.4
 _CAPTION_INCHES = 0.45
+_STRIPS = "Strips"  # the key under which a PNG file has the heights of its parts
 _LEGEND_KEY_INCHES, _LEGEND_GAP_INCHES = 0.45, 0.025
 # After Paul Tol's schemes for colour-blind readers. The first seven differ in lightness too.
 _COLOURS = (
@@ -48,7 +53,7 @@ class Part(NamedTuple):
     """A strip across a figure, which is never broken over pages."""
 
     inches: float
-    draw: Callable[[SubFigure], None]
+    draw: Callable[[SubFigure], object]
 
 
 class Sheet(NamedTuple):
@@ -122,12 +127,28 @@ def save_figure(parts: Sequence[Part], sheet: Sheet, paths: Iterable[Path]) -> N
     with matplotlib.rc_context(_STYLE):
         for path in paths:
             with atomic(path) as partial:
-                if path.suffix.lower() != ".pdf":
-                    _figure(parts, sheet).savefig(partial, dpi=200, metadata={"Date": None})
+                if (suffix := path.suffix.lower()) != ".pdf":
+                    strips = {_STRIPS: json.dumps([part.inches for part in parts])} if suffix == ".png" else {}
+                    _figure(parts, sheet).savefig(partial, dpi=200, metadata={"Date": None, **strips})
                     continue
                 with PdfPages(partial, metadata={"CreationDate": None}) as document:
                     for page in in_pages(parts, sheet):
                         document.savefig(_figure(page, sheet))
+
+
+def read_strips(path: Path) -> list[bytes]:
+    """Cut a figure's PNG file into one for each of its parts."""
+    with Image.open(path) as image:
+        ends, strips = list(accumulate(json.loads(image.info[_STRIPS]), initial=0)), []
+        for top, bottom in pairwise(round(image.height * end / ends[-1]) for end in ends):
+            image.crop((0, top, image.width, bottom)).save(strip := io.BytesIO(), "png")
+            strips.append(strip.getvalue())
+    return strips
+
+
+def notice(text: str) -> Part:
+    """Make a part that stands in for a figure with nothing to show."""
+    return Part(3 * LINE_INCHES, lambda figure: figure.suptitle(text))
 
 
 def in_pages(parts: Sequence[Part], sheet: Sheet) -> list[list[Part]]:

@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -138,8 +139,7 @@ class Tables:
         headings = _phase_headings(self.datasets)
         scores = {results.panel.title: HEADINGS[phase_score(results.panel, self.latex)] for results in self.datasets}
         names = " or ".join(sorted(set(scores.values()), reverse=True))
-        which = "; ".join(f"{score} on {title}" for title, score in scores.items()) if " or " in names else names
-        caption = f"{which}, in percent. {wording.describe_phase_scores(self.datasets)}"
+        caption = f"{wording.by_dataset(scores)}, in percent. {wording.describe_phase_scores(self.datasets)}"
         blocks, remarks = blocks_of(self.datasets, lines), _phase_names(self.datasets)
         return Table("phases", f"{names} of each phase", caption, ["Method", *headings], blocks, remarks)
 
@@ -230,25 +230,9 @@ class Tables:
         return Table("calibration", "Calibration", caption, headings, blocks_of(self.datasets, lines))
 
     def durations(self) -> Table:
-        def lines(results: Results) -> Iterator[Line]:
-            for row in results.panel.rows:
-                pairs = [find_pairs(results.runs(row), quantity) for quantity in QUANTITIES]
-                duration, start = (agreement(each) if each else None for each in pairs)
-                yield self._line(row, ["All", *_agreement(duration, has_bias=False), *_agreement(start)])
-                if row.variant == self.for_studies.get(results.panel.dataset):
-                    durations, starts = map(by_phase, pairs)
-                    for phase, found in durations.items():
-                        cells = [results.panel.phases[phase], *_agreement(found), *_agreement(starts.get(phase))]
-                        yield self._line(row, cells, f"phase {phase}")
-
-        caption = (
-            "In seconds, over the test videos of all runs: the mean absolute error, the bias (predicted minus true), "
-            "and the 95% limits of agreement. A duration counts where the truth or the prediction has the phase, and a "
-            "start where both do. Durations have a bias only phase by phase, since one phase gains what another loses. "
-            "Phases are given singly for the row that a study would use."
-        )
-        headings = TABLE_COLUMNS["durations"]
-        return Table("durations", "Errors in durations and starts", caption, headings, blocks_of(self.datasets, lines))
+        remark = "Phases are given singly for the row that a study would use."
+        singly = self.for_studies.items()
+        return replace(durations_table(self.datasets, singly, self.stale), remarks=[remark])
 
     def protocols(self) -> Table:
         def lines(results: Results) -> Iterator[Line]:
@@ -327,6 +311,31 @@ def _phase_cell(scores: dict[str, float] | None, shown: str) -> list[Value]:
 def _quoted(paper: Published, metrics: Sequence[str]) -> list[list[Value]]:
     cells = score_cells(Summary(paper.scores, {}), metrics)
     return [[value._replace(merit=None) for value in cell] for cell in cells]
+
+
+def durations_table(
+    datasets: Sequence[Results], singly: Collection[tuple[str, str]], stale: Collection[str] = ()
+) -> Table:
+    """Tabulate the errors over all phases. The datasets and variants in `singly` get a line for each phase too."""
+
+    def lines(results: Results) -> Iterator[Line]:
+        for row in results.panel.rows:
+            pairs = [find_pairs(results.runs(row), quantity) for quantity in QUANTITIES]
+            duration, start = (agreement(each) if each else None for each in pairs)
+            yield line_of(row, ["All", *_agreement(duration, has_bias=False), *_agreement(start)], stale)
+            if (results.panel.dataset, row.variant) in singly:
+                durations, starts = map(by_phase, pairs)
+                for phase, found in durations.items():
+                    cells = [results.panel.phases[phase], *_agreement(found), *_agreement(starts.get(phase))]
+                    yield line_of(row, cells, stale, f"phase {phase}")
+
+    caption = (
+        "In seconds, over the test videos of all runs: the mean absolute error, the bias (predicted minus true), "
+        "and the 95% limits of agreement. A duration counts where the truth or the prediction has the phase, and a "
+        "start where both do. Durations have a bias only phase by phase, since one phase gains what another loses."
+    )
+    headings = TABLE_COLUMNS["durations"]
+    return Table("durations", "Errors in durations and starts", caption, headings, blocks_of(datasets, lines))
 
 
 def _agreement(found: Agreement | None, has_bias: bool = True) -> list[Cell]:

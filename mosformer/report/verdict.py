@@ -25,20 +25,19 @@ def describe_outcome(
         outcome = f"The most accurate online row is {title}, at {accuracy}."
     else:
         outcome = f"No online row is more accurate than {title}, at {accuracy}."
-    if not (theirs := results.panel.row(reference)):
-        return f"{outcome} There is no {reference} to measure a gain from."
+    theirs = results.reference_for(reference)
     if theirs is best:
         return f"{outcome} It is the row from which gains are measured."
-    differences = results.against(reference, bootstrap)
+    differences = results.against(theirs.variant, bootstrap)
     return f"{outcome} {_describe_gain(differences[best.variant], marked_title(theirs, stale), len(differences))}"
 
 
 def _describe_gain(difference: Difference, reference: str, tests: int) -> str:
+    """The test alone decides. The interval is left to the table, since it makes no allowance for the other rows."""
     gains, test = difference
     gain, videos = gains.metrics["accuracy"], len(gains.margins)
-    interval = " (95% interval: {:+z.1f} to {:+z.1f})".format(*gain.interval) if gain.interval else ""
     facts = (
-        f"Against {reference} it gains {gain.value:+z.1f} points{interval}, and wins on {gains.won} and loses on "
+        f"Against {reference} it gains {gain.value:+z.1f} points, and wins on {gains.won} and loses on "
         f"{gains.lost} of {counted(videos, 'video')}."
     )
     if test is None or videos < fewest_to_tell(tests):

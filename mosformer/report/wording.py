@@ -1,6 +1,6 @@
 """What captions and notes say about how scores came about."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from mosformer.evaluation.results import Results
 from mosformer.formats.model_file import FEWEST_HELD_OUT, HeldOut, ModelCard
@@ -97,13 +97,16 @@ def describe_scores(datasets: Sequence[Results]) -> str:
     )
 
 
+def by_dataset(phrases: Mapping[str, str]) -> str:
+    """Join what holds on each dataset, and name the datasets only if it differs among them."""
+    if len(kinds := dict.fromkeys(phrases.values())) == 1:
+        return next(iter(kinds))
+    return ", and ".join(f"{kind} on {' and '.join(key for key in phrases if phrases[key] == kind)}" for kind in kinds)
+
+
 def describe_phase_scores(datasets: Sequence[Results]) -> str:
-    ways = {"pooled": "over all test videos joined", "per-video": "in each test video that has it, and averaged"}
-    protocols = {results.panel.title: results.panel.protocol for results in datasets}
-    if len(used := set(protocols.values())) == 1:
-        how = ways[used.pop()]
-    else:
-        how = "; ".join(f"on {title} {ways[protocol]}" for title, protocol in protocols.items())
+    ways = {"pooled": "over all test videos joined", "per-video": "as the mean over the test videos that have it"}
+    how = by_dataset({results.panel.title: ways[results.panel.protocol] for results in datasets})
     has_runs = any(len(row.runs) > 1 for results in datasets for row in results.panel.rows)
     return f"A phase is scored {how}.{' Rows are means over their runs (seeds × folds).' if has_runs else ''}"
 

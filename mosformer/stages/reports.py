@@ -8,7 +8,6 @@ from mosformer.config.reports import BootstrapSettings, FigureSettings, GainsSet
 from mosformer.config.section import Section
 from mosformer.config.splits import SPLITS
 from mosformer.evaluation.long_form import read_stale, write_metrics
-from mosformer.evaluation.results import Results
 from mosformer.formats.files import write_text
 from mosformer.formats.tables import hashes_path, split_path
 from mosformer.report.latex import compile_tables
@@ -84,8 +83,7 @@ class ReportJob(Section):
     tables: list[str] = []
     cases: list[Path] = []
     costs: Path | None = None
-    curves: Path | None = None
-    agreement: Path | None = None
+    images: list[Path] = []  # of the figures that the page shows
 
 
 def tables_of(job: ReportJob) -> Tables:
@@ -100,15 +98,24 @@ def table(job: ReportJob, *files: Path) -> None:
 
 
 def figure2(job: ReportJob, *files: Path) -> None:
-    from mosformer.report.ribbons import draw_ribbons, figure2_group
+    from mosformer.report.phase_figures import draw_figure2
 
-    stale, rows = read_stale(job.metrics), job.latex.rows_of("figure2")
-    groups = [figure2_group(Results(panel), job.figure, stale, rows) for panel in job.comparison.panels]
-    if (pages := draw_ribbons(groups, *files, layout=job.latex.layout)) > 1:
+    if (pages := draw_figure2(tables_of(job), job.figure, *files)) > 1:
         log.warning(
-            "figure2.pdf has %d pages. Include each with `page=N`, or choose fewer rows with `latex.rows.figure2`",
-            pages,
+            "figure2.pdf has %d pages. Include each with `page=N`, or choose fewer videos or rows for it", pages
         )
+
+
+def phases(job: ReportJob, *files: Path) -> None:
+    from mosformer.report.phase_figures import draw_phase_scores
+
+    draw_phase_scores(tables_of(job), *files)
+
+
+def confusion(job: ReportJob, *files: Path) -> None:
+    from mosformer.report.phase_figures import draw_confusions
+
+    draw_confusions(tables_of(job), *files)
 
 
 def curves(job: RunsJob, *files: Path) -> None:
@@ -132,8 +139,7 @@ def agreement(job: ReportJob, *files: Path) -> None:
 def build_page(job: ReportJob, page: Path) -> None:
     from mosformer.report.page import render_page
 
-    assert job.curves
-    write_text(page, render_page(tables_of(job), job.tables, job.curves, job.agreement))
+    write_text(page, render_page(tables_of(job), job.tables, job.images))
 
 
 class DocumentJob(Section):

@@ -25,6 +25,7 @@ EVERYTHING = {
     "other_methods": {"Theirs": {"dataset": "cholec80", "predictions": "theirs"}},
 }
 RECORD = {
+    "training": {"model": {"method": "made_up"}},
     "versions": {},
     "code": {},
     "finished": "2026-01-01",

@@ -9,12 +9,12 @@ from matplotlib.text import Text
 from mosformer.config.reports import PAGES, TABLE_COLUMNS, FigureSettings, LatexSettings
 from mosformer.report import style
 from mosformer.report.latex import to_latex
+from mosformer.report.phase_figures import draw_confusions, draw_figure2, draw_phase_scores, leading_rows
 from mosformer.report.plots import draw_agreement, draw_curves
-from mosformer.report.ribbons import draw_ribbons, figure2_group
 from mosformer.runs.comparison import Comparison
 from mosformer.stages.reports import ReportJob, figure2
-from tests.report.support import make_up
-from tests.support import require_program
+from tests.report.support import LONG_NAME, make_up
+from tests.support import RIVALS, require_program
 
 # The publishers' own classes, as they are used.
 CLASSES = {"lncs": r"\documentclass{llncs}", "ieee": r"\documentclass[journal]{IEEEtran}"}
@@ -68,14 +68,16 @@ def test_an_ieee_table_takes_one_column_where_that_holds_it(full_report):
 
 
 @pytest.mark.filterwarnings("error")  # as when the layout finds no room for the plots
-@pytest.mark.parametrize("name", ["ribbons", "curves", "agreement"])
+@pytest.mark.parametrize("name", ["ribbons", "phases", "confusion", "curves", "agreement"])
 def test_a_figure_fits_the_narrowest_page_in_type_that_can_be_read(full_report, tmp_path, monkeypatch, name):
     monkeypatch.chdir(full_report.folder)
     pages, draw_page, path = [], style._figure, tmp_path / "figure.pdf"
     monkeypatch.setattr(style, "_figure", lambda *arguments: pages.append(draw_page(*arguments)) or pages[-1])
     results, stale = full_report.tables.datasets[0], full_report.tables.stale
     if name == "ribbons":
-        draw_ribbons([figure2_group(results, FigureSettings(videos=4), stale)], path, layout="lncs")
+        draw_figure2(full_report.tables, FigureSettings(), path)
+    elif name in ("phases", "confusion"):
+        {"phases": draw_phase_scores, "confusion": draw_confusions}[name](full_report.tables, path)
     else:
         {"curves": draw_curves, "agreement": draw_agreement}[name](
             Comparison(panels=[results.panel]), stale, path, layout="lncs"
@@ -90,11 +92,31 @@ def test_a_figure_fits_the_narrowest_page_in_type_that_can_be_read(full_report, 
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(("videos", "pages"), [(2, 1), (4, 2)])
-def test_the_papers_figure_2_is_one_page_and_a_taller_one_is_warned_of(tmp_path, monkeypatch, caplog, videos, pages):
+@pytest.mark.parametrize(("rows", "pages"), [({}, 1), ({"figure2": ["baseline", "S", "L", "M", *RIVALS]}, 2)])
+def test_the_demos_figure_2_is_one_page_unless_more_rows_are_chosen(tmp_path, monkeypatch, caplog, rows, pages):
     monkeypatch.chdir(tmp_path)
-    panels = [results.panel for results in make_up({"preset": "paper"}, videos=4).datasets]
-    job = ReportJob(comparison=Comparison(panels=panels), metrics="metrics.parquet", figure={"videos": videos})
+    panels = [results.panel for results in make_up({"preset": "demo"}).datasets]
+    job = ReportJob(comparison=Comparison(panels=panels), metrics="metrics.parquet", latex={"rows": rows})
     figure2(job, path := tmp_path / "figure2.pdf")
     assert f"/Count {pages}".encode() in path.read_bytes()
     assert ("has 2 pages" in caplog.text) == (pages == 2)
+
+
+def test_a_figure_with_little_room_keeps_the_users_own_row_and_the_reference(full_report, monkeypatch):
+    monkeypatch.chdir(full_report.folder)
+    results = full_report.tables.datasets[0]
+    online = [row for row in results.panel.rows if row.variant not in ("M", "M*", "E-offline", LONG_NAME)]
+    best = max(online, key=lambda row: results.summary(row).mean["accuracy"])
+    shown = [{row.variant for row in leading_rows(results, "baseline", most)} for most in (1, 4)]
+    assert shown == [{LONG_NAME}, {LONG_NAME, "baseline", "M", best.variant}]
+
+
+@pytest.mark.parametrize("bare", [False, True])
+def test_a_table_with_too_many_phases_for_the_page_goes_on_in_a_second_one(tmp_path, monkeypatch, bare):
+    monkeypatch.chdir(tmp_path)
+    phases = {"phases": [f"step {number}" for number in range(30)]}
+    tables = make_up({"preset": "paper", "use_datasets": "cholec80", "datasets": {"cholec80": phases}})
+    source = to_latex(tables.phases(), LatexSettings(bare=bare))
+    assert re.findall(r"& (P\d+)", source) == [f"P{number}" for number in range(1, 31)]
+    assert source.count(r"\label") == (not bare)
+    assert misfits(tmp_path, "lncs", [f"\\begin{{table}}\n{source}\\end{{table}}" if bare else source]) == []

@@ -15,7 +15,7 @@ from mosformer.formats.tables import split_path, write_label_table
 from mosformer.plan.plan import Plan
 from mosformer.report.latex import compile_tables, to_latex
 from mosformer.report.page import render_page
-from mosformer.report.ribbons import choose_videos
+from mosformer.report.phase_figures import choose_videos
 from mosformer.report.table_files import to_csv, to_markdown
 from mosformer.report.tables import table_names
 from tests.report.support import make_up
@@ -139,7 +139,7 @@ def test_names_stay_text_in_every_format(tables, tmp_path):
     names = TABLE_NAMES
     assert [row["Method"] for row in records(built.table2())][-3:] == [AWKWARD_NAMES[0], "'=1+1", AWKWARD_NAMES[2]]
     assert r"| 50% \& \<b\>\_x |" in to_markdown(built.table2())
-    page = render_page(built, names, curves=Path(__file__))
+    page = render_page(built, names)
     assert "50% &amp; &lt;b&gt;_x" in page
     assert "<b>" not in page
 

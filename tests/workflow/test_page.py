@@ -11,6 +11,7 @@ def test_the_page_works_alone_and_tells_what_is_pointed_at(finished, browser, tm
     assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
     assert "Synthetic data" in browser.find_element(By.CLASS_NAME, "warning").text
 
+    browser.find_element(By.LINK_TEXT, "Every test video").click()
     ribbon = browser.find_element(By.CSS_SELECTOR, "svg[aria-label='MoSFormer']")
     assert ribbon.find_elements(By.TAG_NAME, "path")
     browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", ribbon)

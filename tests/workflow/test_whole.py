@@ -33,7 +33,8 @@ def test_the_tables_and_figures_are_built(finished):
             assert "synthetic" in table
     assert (folder / "reports/figure2.pdf").read_bytes().startswith(b"%PDF")
     assert (folder / "reports/figure2.png").read_bytes().startswith(b"\x89PNG")
-    assert (folder / "reports/agreement.png").read_bytes().startswith(b"\x89PNG")
+    for name in ("agreement", "phases", "confusion"):
+        assert (folder / f"reports/{name}.png").read_bytes().startswith(b"\x89PNG")
     assert not list(folder.rglob(".partial-*"))
 
 

@@ -1,4 +1,4 @@
-"""The first step: a text table, a workbook, a JSON file or a NumPy array becomes rows of cells."""
+"""The first step: a text table, a workbook, a JSON or Parquet file or a NumPy array becomes rows of cells."""
 
 import csv
 import io
@@ -10,13 +10,15 @@ import zipfile
 import zlib
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from itertools import islice
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from mosformer.config.labels import PredictionFormat
 from mosformer.datasets.labels.names import (
@@ -30,7 +32,7 @@ from mosformer.datasets.labels.names import (
 )
 from mosformer.datasets.source_files import MAX_LABEL_BYTES, SourceFile
 from mosformer.errors import InputError, list_some, suggest
-from mosformer.formats.files import decode_text
+from mosformer.formats.files import METADATA_KEY, decode_text
 
 MAX_TITLE_ROWS = 30
 _WORKBOOKS = (".xlsx", ".xlsm")
@@ -102,6 +104,8 @@ def read_grids(
     elif name.endswith(".json"):
         entries = _read_json(decode_text(content, file), file, key, predicted)
         yield _make_grid(file, enumerate(entries.rows), "entry")._replace(fps=entries.fps)
+    elif name.endswith(".parquet"):
+        yield _make_grid(file, enumerate(_read_parquet(content, file)), "row")
     elif name.endswith(".npy"):
         yield _make_grid(file, enumerate(_read_array(content, file), start=1), "entry")
     else:
@@ -119,6 +123,8 @@ def is_marked(file: SourceFile, mark: str) -> bool:
     name = file.name.lower()
     with suppress(*_DAMAGE):  # reading its rows names the fault
         content = file.read()
+        if name.endswith(".parquet"):
+            return parquet_stamp(content, file).get(mark) is True
         if not _may_hold_word(content, mark):
             return False
         if name.endswith(_WORKBOOKS):
@@ -195,6 +201,30 @@ def _read_array(content: bytes, file: SourceFile) -> list[list[str]]:
     if values.ndim not in (1, 2) or not values.size:
         raise InputError(f"{file}: has the shape {values.shape}, but should have one row for each frame or second")
     return values.reshape(len(values), -1).astype(str).tolist()
+
+
+def parquet_stamp(content: bytes, origin: object) -> dict[str, Any]:
+    """Return what one of our Parquet files says about itself, and nothing for anyone else's."""
+    with _parquet_faults(origin):
+        return json.loads((pq.read_schema(io.BytesIO(content)).metadata or {}).get(METADATA_KEY.encode(), "{}"))
+
+
+def _read_parquet(content: bytes, origin: object) -> list[list[str]]:
+    """Return a header and the rows. Our own files count phases from 0 on any dataset, so their names are given."""
+    with _parquet_faults(origin):
+        columns = pq.read_table(io.BytesIO(content), page_checksum_verification=True).to_pydict()
+    if names := parquet_stamp(content, origin).get("phases"):
+        kept = {heading: columns[heading] for heading in ("video", "second") if heading in columns}
+        columns = kept | {"phase": [names[phase] for phase in columns["phase"]]}
+    return [list(columns), *(list(map(as_text, row)) for row in zip(*columns.values(), strict=True))]
+
+
+@contextmanager
+def _parquet_faults(origin: object) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{origin}: is damaged or not a Parquet file: {error}") from None
 
 
 def as_text(value: Any) -> str:

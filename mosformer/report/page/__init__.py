@@ -9,23 +9,31 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from mosformer.evaluation.metrics import row_shares
 from mosformer.evaluation.results import Results
 from mosformer.evaluation.scored import scores_by_phase, video_accuracies
 from mosformer.formats.phases import Phases, find_segments
 from mosformer.formats.tables import Confidences
 from mosformer.report.cells import Group, arrange, value_lines
 from mosformer.report.scores import group_of
-from mosformer.report.style import colours, panel_title
+from mosformer.report.style import colours, panel_title, read_strips
 from mosformer.report.tables import Tables
 from mosformer.report.verdict import describe_outcome
-from mosformer.report.wording import counted, marked_title, row_notes
+from mosformer.report.wording import counted, marked_title, numbered, row_notes
 from mosformer.runs.comparison import Row
 
+# Each figure's title, and its description for those who cannot see it.
+_FIGURES = {
+    "label_curve": ("Accuracy by the amount of labels", "Test accuracy against the number of labelled operations"),
+    "agreement": ("Agreement of durations", "Bland-Altman plots of each phase's duration"),
+    "curves": ("Training curves", "Training loss and validation accuracy by epoch"),
+}
 _MOST_TICKS = 6
 _TICK_SECONDS = (5, 10, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600)
 
 
-def render_page(tables: Tables, names: Sequence[str], curves: Path, agreement: Path | None = None) -> str:
+def render_page(tables: Tables, names: Sequence[str], images: Sequence[Path] = ()) -> str:
+    """Render the page with the named tables, and with the images of some figures."""
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     environment = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -38,12 +46,18 @@ def render_page(tables: Tables, names: Sequence[str], curves: Path, agreement: P
         methods=[
             _introduction(variant, tables) for variant in sorted(methods, key=lambda each: group_of(methods[each]))
         ],
-        curves=base64.b64encode(curves.read_bytes()).decode(),
-        agreement=base64.b64encode(agreement.read_bytes()).decode() if agreement else "",
+        figures=list(map(_figure, images)),
         value_lines=value_lines,
         counted=counted,
         QUOTED=Group.QUOTED,
     )
+
+
+def _figure(image: Path) -> dict[str, Any]:
+    """Describe a figure for the page, in strips between which a printer may begin a new sheet."""
+    title, description = _FIGURES[image.stem]
+    strips = [base64.b64encode(strip).decode() for strip in read_strips(image)]
+    return {"anchor": image.stem, "title": title, "description": description, "strips": strips}
 
 
 def _introduction(variant: str, tables: Tables) -> dict[str, Any]:
@@ -63,10 +77,11 @@ def _dataset(results: Results, tables: Tables) -> dict[str, Any]:
         "name": panel.dataset,
         "title": panel_title(panel),
         "phases": panel.phases,
+        "numbered": numbered(panel.phases),
         "colours": colours(len(panel.phases)),
         "seeds": len({run.seed for row in panel.rows for run in row.runs}),
         "folds": len(panel.labels),
-        "outcome": describe_outcome(results, results.reference_for(tables.reference).variant, tables.bootstrap, stale),
+        "outcome": describe_outcome(results, tables.reference, tables.bootstrap, stale),
         "videos": list(_videos(results, stale)),
         "methods": {
             row.variant: {"anchor": f"record-{panel.dataset}-{number}", **_method(results, row, stale)}
@@ -101,12 +116,12 @@ def _ribbon(title: str, phases: Phases, confidence: Confidences | None, accuracy
 
 
 def _method(results: Results, row: Row, stale: Collection[str]) -> dict[str, Any]:
-    confusion = np.sum([run.confusions.sum(axis=0) for run in results.runs(row)], axis=0)
+    confusion = results.confusion(row)
     return {
         "row": row,
         "title": marked_title(row, stale),
         "notes": row_notes(row, stale),
-        "shares": (100 * confusion / np.maximum(confusion.sum(axis=1, keepdims=True), 1)).tolist(),
+        "shares": row_shares(confusion).tolist(),
         "scores": scores_by_phase(confusion, results.panel.phases),
         "records": [] if row.origin == "predictions" else list(_records(row)),
     }
@@ -115,9 +130,10 @@ def _method(results: Results, row: Row, stale: Collection[str]) -> dict[str, Any
 def _records(row: Row) -> Iterator[dict[str, Any]]:
     for run in row.runs:
         for number, stage in enumerate(run.stages, start=1):
-            record, title = stage.read_record(), f"Seed {run.seed}, fold {run.fold}"
+            record = stage.read_record()
+            place = f", stage {number} of {len(run.stages)}" if run.earlier else ""
             yield {
-                "title": f"{title}, stage {number}" if run.earlier else title,
+                "title": f"Seed {run.seed}, fold {run.fold}{place}: {record['training']['model']['method']}",
                 "folder": stage.path,
                 "record": record,
                 "text": json.dumps(record, indent=2),

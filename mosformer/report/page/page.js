@@ -1,6 +1,7 @@
 // Each video's ribbons are drawn from their segments, [start, stop, phase]. The first ribbon is the truth.
 const SECONDS_BY_KEY = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity };
 const RIBBONS_BY_KEY = { ArrowUp: -1, ArrowDown: 1 };
+const NEIGHBOURS_BY_KEY = { PageUp: "previousElementSibling", PageDown: "nextElementSibling" };
 
 const clamp = (value, last) => Math.max(0, Math.min(value, last));
 
@@ -79,9 +80,16 @@ class Video {
     // A finger leaves as soon as it is lifted, so what it tapped stays until something else is.
     this.slider.onpointerleave = (event) => event.pointerType === "mouse" && this.rest();
     this.slider.onpointercancel = () => this.rest(); // the finger went on to scroll or zoom
-    this.slider.onfocus = () => this.show();
+    this.slider.onfocus = () => this.enter();
     this.slider.onblur = () => this.rest();
     this.slider.onkeydown = (event) => this.press(event);
+  }
+
+  // A dataset's videos are one stop of the Tab key, which comes back to the video that was left.
+  enter() {
+    for (const slider of this.element.parentElement.querySelectorAll(".ribbons")) slider.tabIndex = -1;
+    this.slider.tabIndex = 0;
+    this.show();
   }
 
   point(event, ribbon) {
@@ -92,11 +100,17 @@ class Video {
   }
 
   press(event) {
+    const neighbour = this.element[NEIGHBOURS_BY_KEY[event.key]]?.querySelector(".ribbons");
+    if (neighbour && !event.ctrlKey) {
+      event.preventDefault();
+      neighbour.focus();
+    }
     if (!(event.key in SECONDS_BY_KEY || event.key in RIBBONS_BY_KEY) || event.altKey || event.metaKey) return;
     event.preventDefault();
     const shown = this.ribbons.filter((ribbon) => !ribbon.element.hidden);
     this.chosen = shown[clamp(shown.indexOf(this.chosen) + (RIBBONS_BY_KEY[event.key] ?? 0), shown.length - 1)];
     this.second = clamp(this.second + (SECONDS_BY_KEY[event.key] ?? 0) * (event.shiftKey ? 60 : 1), this.seconds - 1);
+    this.chosen.element.scrollIntoView({ block: "nearest" });
     this.show();
   }
 
@@ -124,11 +138,72 @@ class Video {
 for (const section of document.querySelectorAll(".videos")) {
   const [phases, colours] = [section.dataset.phases, section.dataset.colours].map((text) => JSON.parse(text));
   const videos = [...section.querySelectorAll(".video")].map((element) => new Video(element, phases, colours));
-  section.querySelector("select").onchange = ({ target }) => {
+  section.querySelector(".order").onchange = ({ target }) => {
     const sorted = [...videos].sort((one, other) => one.rank(target.value) - other.rank(target.value));
     videos[0].element.parentElement.append(...sorted.map((video) => video.element));
   };
   section.querySelector("fieldset").onchange = ({ target }) => {
     for (const element of section.querySelectorAll(`[data-method="${target.value}"]`)) element.hidden = !target.checked;
   };
+  section.querySelector(".matrix").onchange = ({ target: { selectedIndex } }) => {
+    section.querySelectorAll(".confusion").forEach((matrix, index, all) => {
+      matrix.classList.toggle("on-paper", selectedIndex !== index && selectedIndex !== all.length);
+    });
+  };
 }
+
+// The menu. A link unfolds what it leads to, and the link of the part at the top of the window is marked.
+const menuButton = document.querySelector("nav button");
+const menuLinks = [...document.querySelectorAll("nav a")];
+
+function unfold(hash) {
+  const target = document.getElementById(decodeURIComponent(hash.slice(1)));
+  for (let fold = target?.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
+  return target;
+}
+
+function markPlace() {
+  const parts = [...document.querySelectorAll(".part")];
+  const current = parts.findLast((part) => part.getBoundingClientRect().top < 70) ?? parts[0];
+  const link = menuLinks.find((each) => each.getAttribute("href") === `#${current.id}`);
+  if (link.ariaCurrent === "true") return;
+  for (const each of menuLinks) each.ariaCurrent = each === link;
+  menuButton.lastElementChild.textContent = link.textContent;
+  const menu = link.parentElement;
+  menu.scrollTop = Math.min(link.offsetTop, Math.max(menu.scrollTop, link.offsetTop + 60 - menu.clientHeight));
+}
+
+function holdHeadings() {
+  for (const box of document.querySelectorAll(".scrolls")) {
+    box.style.setProperty("--passed", `${Math.max(menuButton.offsetHeight - box.getBoundingClientRect().top, 0)}px`);
+  }
+}
+
+menuButton.onclick = () => (menuButton.ariaExpanded = menuButton.ariaExpanded === "false");
+document.onclick = ({ target }) => {
+  if (!menuButton.contains(target)) menuButton.ariaExpanded = false;
+  unfold(target.closest("a")?.hash ?? "");
+};
+document.onkeydown = ({ key }) => {
+  if (key === "Escape") menuButton.ariaExpanded = false;
+};
+document.addEventListener("scroll", markPlace);
+document.addEventListener("scroll", holdHeadings);
+unfold(location.hash)?.scrollIntoView();
+markPlace();
+
+// Only a table that is too wide for the window gets a box to scroll in, and with it a stop of the Tab key.
+const widths = new ResizeObserver((entries) => {
+  for (const { target } of entries) {
+    const scrolls = target.firstElementChild.offsetWidth > target.offsetWidth;
+    requestAnimationFrame(() => (target.tabIndex = target.classList.toggle("scrolls", scrolls) ? 0 : -1));
+  }
+});
+for (const box of document.querySelectorAll(".wide")) widths.observe(box);
+
+// Paper has every part, but only the runs' records that the reader has unfolded.
+onbeforeprint = () => {
+  const folded = document.querySelectorAll("details:is(.part, .record):not([open])");
+  for (const fold of folded) fold.open = true;
+  onafterprint = () => folded.forEach((fold) => (fold.open = false));
+};
