@@ -6,12 +6,20 @@ The features are simulated, as wide as the laptop preset's. The argument is a CS
 import sys
 import tempfile
 from pathlib import Path
-from time import perf_counter
 
 from benchmarks.simulation import count_phases, read_courses, simulate
 from benchmarks.trials import train
+from mosformer.inference.videos import LabelledVideos, Video
+from mosformer.layers.timing import Stopwatch
 
 ENCODER, WIDTH, HOUR = "vit_small_patch14_dinov2", 384, 3600
+
+
+def measure(variant: str, data: LabelledVideos, phases: int, hour: Video) -> None:
+    watch, models = Stopwatch(), []
+    training = watch.seconds(lambda: models.append(train(variant, data, phases, seed=0, encoder=ENCODER)))
+    recognising = watch.seconds(lambda: models[0].stream().recognise([hour], batch_size=1))
+    print(f"{variant}: trains in {training:.1f} s, and an hour takes {recognising:.2f} s")
 
 
 def main(timelines: Path) -> None:
@@ -20,11 +28,7 @@ def main(timelines: Path) -> None:
         data = simulate(courses, range(1, 41), 0, Path(folder), WIDTH)
         hour = next(video for video in data.videos if len(video) >= HOUR).beginning(HOUR)
         for variant in ("HMM", "E", "E-offline"):
-            start = perf_counter()
-            model = train(variant, data, count_phases(courses), seed=0, encoder=ENCODER)
-            trained = perf_counter()
-            model.stream().recognise([hour], batch_size=1)
-            print(f"{variant}: trains in {trained - start:.1f} s, and an hour takes {perf_counter() - trained:.2f} s")
+            measure(variant, data, count_phases(courses), hour)
 
 
 if __name__ == "__main__":

@@ -3,8 +3,6 @@
 import json
 import logging
 import tempfile
-import time
-import timeit
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
@@ -15,6 +13,7 @@ from openpyxl import Workbook
 from mosformer.config.dataset import Dataset
 from mosformer.datasets.labels.reading import read_labels
 from mosformer.datasets.source_files import SourceFile
+from mosformer.layers.timing import Stopwatch
 
 PHASES = ["Access", "Dissection", "Closure"]
 REPEATS = 5
@@ -92,18 +91,15 @@ def prepare(case: Case, size: int, folder: Path) -> Callable[[], object]:
     return partial(read_labels, dict.fromkeys(videos, SourceFile(path)), Dataset.parse(description, case.title))
 
 
-def seconds_each(read: Callable[[], object], times: int) -> float:
-    return timeit.timeit(read, timer=time.process_time, number=times) / times
-
-
 def main() -> None:
     logging.disable(logging.WARNING)
+    watch = Stopwatch(counts_cpu_time=True)
     print(f"{'layout':<26}{'size':>8}{'1x (ms)':>10}{'10x (ms)':>10}{'ratio':>7}")
     with tempfile.TemporaryDirectory() as folder:
         for case in CASES:
             read_small, read_large = (prepare(case, size, Path(folder)) for size in (case.size, 10 * case.size))
             # The two sizes take turns of equal length, so that other work on the machine affects both alike.
-            turns = [(seconds_each(read_small, 10), seconds_each(read_large, 1)) for _ in range(REPEATS)]
+            turns = [(watch.seconds(read_small, 10), watch.seconds(read_large, 1)) for _ in range(REPEATS)]
             small, large = map(min, zip(*turns, strict=True))
             print(f"{case.title:<26}{case.size:>8}{1000 * small:>10.1f}{1000 * large:>10.1f}{large / small:>7.1f}")
 

@@ -7,7 +7,6 @@ the small networks of the `features` preset can. `--aged paper` takes the full o
 import argparse
 import statistics
 from collections.abc import Callable, Iterator
-from time import perf_counter
 
 import torch
 
@@ -15,7 +14,8 @@ from mosformer.bench.cost import count_operations, noise
 from mosformer.config.settings import load_settings
 from mosformer.datasets.features.reading import FeatureLayout
 from mosformer.inference.model import Model
-from mosformer.layers.device import choose_device, device_name, wait_for
+from mosformer.layers.device import choose_device, device_name
+from mosformer.layers.timing import Stopwatch
 from mosformer.methods.models import build_model
 from mosformer.methods.start import with_features_like
 from mosformer.plan.plan import Plan
@@ -36,8 +36,8 @@ def models(preset: str) -> Iterator[tuple[str, Model]]:
             yield run.name, build_model(description).to(choose_device()).eval().requires_grad_(False)
 
 
-def live(model: Model, age: int) -> Callable[[], float]:
-    """A function that recognises one more second of a stream, and returns the milliseconds that it took."""
+def live(model: Model, age: int) -> Callable[[], None]:
+    """Return a function that recognises one more second of a stream."""
     model = model.inference_copy()
     stream, frame = model.stream(), torch.from_numpy(noise(model.description, 1))
     with stream.inferring():
@@ -45,12 +45,9 @@ def live(model: Model, age: int) -> Callable[[], float]:
             seconds = torch.from_numpy(noise(model.description, _AGED_AT_ONCE))
             stream.advance(model.observe(seconds.to(model.device)))
 
-    def step() -> float:
-        start = perf_counter()
+    def step() -> None:
         with stream.inferring():
             stream.step(model.observe(frame.to(model.device))[0])
-        wait_for(model.device)
-        return 1000 * (perf_counter() - start)
 
     return step
 
@@ -62,18 +59,17 @@ def parameters(model: Model) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--aged", default="tools", choices=["tools", "paper"], help="the second table's preset")
-    aged = parser.parse_args().aged
+    aged, watch = parser.parse_args().aged, Stopwatch(choose_device())
     print(f"On {device_name(choose_device())}\n")
     print("| Method | Parameters, in all stages | GFLOP a second | A live frame (ms) |\n| --- | --- | --- | --- |")
     for name, model in models("paper"):
         step = live(model, age=0)
-        took = statistics.median([step() for _ in range(4)][1:])
+        took = 1000 * statistics.median([watch.seconds(step) for _ in range(4)][1:])
         print(f"| {name} | {parameters(model):,} | {count_operations(step) / 1e9:.1f} | {took:.0f} |", flush=True)
     print("\n| Method | Parameters | At one hour (ms) | At ten (ms) | Ratio |\n| --- | --- | --- | --- | --- |")
     for name, model in models(aged):
-        young, old = live(model, HOUR), live(model, 10 * HOUR)
-        # In turns, so that whatever else the machine does falls on both alike.
-        early, late = map(statistics.median, zip(*((young(), old()) for _ in range(200)), strict=True))
+        turns = watch.in_turns([live(model, HOUR), live(model, 10 * HOUR)], rounds=200)
+        early, late = (1000 * statistics.median(times) for times in turns)
         print(f"| {name} | {parameters(model):,} | {early:.2f} | {late:.2f} | {late / early:.2f} |", flush=True)
 
 

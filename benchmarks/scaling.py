@@ -5,7 +5,6 @@ Times are the process's CPU time, and the least of a few tries, so a busy machin
 
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -16,6 +15,7 @@ from mosformer.config.reports import BootstrapSettings
 from mosformer.config.splits import SPLITS
 from mosformer.evaluation.long_form import write_metrics
 from mosformer.formats.tables import Timeline, split_path, write_label_table, write_predictions
+from mosformer.layers.timing import Stopwatch
 from mosformer.report.page import render_page
 from mosformer.report.tables import Tables
 from mosformer.runs.comparison import Comparison, Panel, Row, Run
@@ -67,12 +67,7 @@ def make_page(comparison: Comparison, folder: Path) -> None:
 
 
 def cpu_seconds(work: Callable[[], None]) -> float:
-    times = []
-    for _ in range(TRIES):
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return min(times)
+    return Stopwatch(counts_cpu_time=True).best(work, TRIES)
 
 
 def measure(videos: int) -> dict[str, float]:

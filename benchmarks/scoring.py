@@ -3,7 +3,7 @@
 import subprocess
 import sys
 import tempfile
-import timeit
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +14,14 @@ from mosformer.config.settings import load_dataset
 from mosformer.evaluation.folders import Truth
 from mosformer.evaluation.scored import Scored
 from mosformer.evaluation.significance import gains_over
+from mosformer.layers.timing import Stopwatch
 
 METHODS, FPS = 5, 25
 
 
 def command_seconds(*arguments: str) -> float:
     command = [sys.executable, "-m", "mosformer", *arguments, "--dataset=cholec80"]
-    return min(timeit.repeat(lambda: subprocess.run(command, check=True, capture_output=True), number=1, repeat=3))
+    return Stopwatch().best(lambda: subprocess.run(command, check=True, capture_output=True), rounds=3)
 
 
 def write_late_copy(scored: Scored, folder: Path, seconds: int) -> Path:
@@ -39,9 +40,8 @@ def main(labels: Path, predicted: Path) -> None:
     truth = Truth(labels, load_dataset("cholec80"))
     theirs, perfect = truth.score(predicted), truth.score(labels)
     for protocol in PROTOCOLS:
-        start = timeit.default_timer()
-        gains_over([theirs], [perfect], protocol, BootstrapSettings(resamples=10_000))
-        print(f"10,000 resamples of {len(theirs.videos)} videos, {protocol}: {timeit.default_timer() - start:.2f} s")
+        resample = partial(gains_over, [theirs], [perfect], protocol, BootstrapSettings(resamples=10_000))
+        print(f"10,000 resamples of {len(theirs.videos)} videos, {protocol}: {Stopwatch().seconds(resample):.2f} s")
     with tempfile.TemporaryDirectory() as folder:
         copies = [write_late_copy(theirs, Path(folder, f"late-{late}"), late) for late in range(1, METHODS)]
         seconds = command_seconds("compare", f"--truth={labels}", "--pred", *map(str, [predicted, *copies]))

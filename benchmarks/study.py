@@ -1,22 +1,13 @@
-"""A study's costs: `predict` beside its decoding and its encoder, its memory over many operations, and a long page.
-
-The arguments are a model with a frozen encoder, such as the laptop preset's, and a video.
-"""
+"""A study's costs: the memory of `predict` over many operations, and the speed of a long review page."""
 
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
-from time import perf_counter
 
 import numpy as np
 from selenium import webdriver
 
 from benchmarks.memory import MODEL, make_video, peak_megabytes
-from mosformer import load
-from mosformer.cli import main as mosformer
-from mosformer.datasets.source_files import SourceFile
-from mosformer.datasets.video.extraction import read_frames
 from mosformer.datasets.video.program import find_ffmpeg
 from mosformer.methods.models import save
 from mosformer.methods.mosformer.network import MoSFormer
@@ -38,18 +29,6 @@ const median = (action) => Array.from({ length: 21 }, (_, each) => took(() => ac
 const loaded = performance.getEntriesByType("navigation")[0].domComplete;
 return [loaded, median((each) => goTo(100 * each)), median((each) => setPhase(each % 2))];
 """
-
-
-def speed(model_file: Path, video: Path, folder: Path) -> None:
-    """Decoding and the encoder run one after the other, each on all cores. Only `predict` counts loading the model."""
-    model, start = load(model_file), perf_counter()
-    frames = list(read_frames(SourceFile(video), model.description.frames))
-    for _ in model.observed(frames):
-        pass
-    least, start = perf_counter() - start, perf_counter()
-    mosformer(["predict", str(model_file), str(video), "-o", str(folder / "out.xlsx"), "-o", str(folder / "out.csv")])
-    took = perf_counter() - start
-    print(f"{len(frames)} s of video: predict {took:.1f} s, decoding and encoder {least:.1f} s: {took / least:.2f}x")
 
 
 def memory(folder: Path) -> None:
@@ -82,13 +61,12 @@ def page(folder: Path, browser: webdriver.Chrome) -> None:
         print(f"{hours} h: the page has {file.stat().st_size / 1000:.0f} kB; it {times}")
 
 
-def main(model_file: Path, video: Path) -> None:
+def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        speed(model_file, video, folder := Path(scratch))
-        memory(folder)
+        memory(folder := Path(scratch))
         with chromium(folder / "browser") as browser:
             page(folder, browser)
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main()

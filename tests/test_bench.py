@@ -7,6 +7,7 @@ from mosformer.bench import extraction, workloads
 from mosformer.bench.rows import image_rows, official_operations
 from mosformer.config.model import ModelSettings
 from mosformer.errors import InputError
+from mosformer.layers import timing
 
 PEER = """
 from torch import nn
@@ -28,10 +29,9 @@ def test_every_row_is_measured(tmp_path, monkeypatch, cli):
         (workloads, "_SECONDS", 72),
         (workloads, "_STEPS", 2),
         (workloads, "_WARM_UP_STEPS", 1),
-        (workloads, "time", SimpleNamespace(perf_counter=count().__next__)),
+        (timing, "perf_counter", count().__next__),
         (extraction, "_LOOPS", 1),
         (extraction, "_TRIES", 1),
-        (extraction, "time", SimpleNamespace(perf_counter=iter([0, 4, 9]).__next__)),
     ]:
         monkeypatch.setattr(module, name, value)
     status, output, _ = cli("bench", "--small", "--peer", "some_peer:build")
@@ -55,7 +55,7 @@ def test_every_row_is_measured(tmp_path, monkeypatch, cli):
         *((f"{2 * frames} frames/s, 0.0% lost to data", "") for frames in (80, 64, 100, 40 * 2, 8 * 2)),
         *[("72 frames/s", "")] * 4,
         ("216 clips/s", "MISSED"),
-        ("1.25x", "MISSED"),
+        ("1.00x", "met"),
     ]
 
 

@@ -2,7 +2,6 @@
 
 import statistics
 from collections.abc import Callable
-from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from mosformer.config.description import ModelDescription
 from mosformer.inference.model import Model
+from mosformer.layers.timing import Stopwatch
 from mosformer.live import Recognizer
 from mosformer.methods.stages import is_offline
 
@@ -57,9 +57,7 @@ def _median_seconds(step: Callable[[], object]) -> float:
     step()  # to warm up
     times: list[float] = []
     while len(times) < _FEWEST_FRAMES or (len(times) < _MOST_FRAMES and sum(times) < _ENOUGH_SECONDS):
-        start = perf_counter()
-        step()
-        times.append(perf_counter() - start)
+        times.append(Stopwatch().seconds(step))
     return statistics.median(times)
 
 

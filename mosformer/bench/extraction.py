@@ -1,13 +1,14 @@
 """Frame extraction beside decoding alone."""
 
 import subprocess
-import time
+from functools import partial
 from pathlib import Path
 
 from mosformer.config.dataset import FrameSettings
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.video.extraction import extract_frames
 from mosformer.datasets.video.program import find_ffmpeg
+from mosformer.layers.timing import Stopwatch
 
 # 480p inside black bars, with enough noise for the 4 Mbit/s of an endoscope's recording.
 _SCENE = "testsrc2=size=700x480:rate=25:duration=10,noise=alls=12:allf=t,pad=854:480:77:0"
@@ -24,12 +25,7 @@ def extraction_over_decoding(folder: Path) -> float:
     scene, video = folder / "scene.mp4", folder / "video.mp4"
     ffmpeg("-f", "lavfi", "-i", _SCENE, *_ENCODING.split(), scene)
     ffmpeg("-stream_loop", _LOOPS - 1, "-i", scene, "-c", "copy", video)
-    decoding, extracting = [], []
-    for _ in range(_TRIES):
-        start = time.perf_counter()
-        ffmpeg("-i", video, "-f", "null", "-")
-        middle = time.perf_counter()
-        extract_frames(SourceFile(video), folder / "frames", FrameSettings(cut_margin=True))
-        decoding.append(middle - start)
-        extracting.append(time.perf_counter() - middle)
+    decode = partial(ffmpeg, "-i", video, "-f", "null", "-")
+    extract = partial(extract_frames, SourceFile(video), folder / "frames", FrameSettings(cut_margin=True))
+    decoding, extracting = Stopwatch().in_turns([decode, extract], _TRIES)
     return min(extracting) / min(decoding)

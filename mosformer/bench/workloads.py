@@ -1,7 +1,6 @@
 """The work that is timed, on frames of noise. Each function returns a rate, warm-up and compilation left out."""
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,8 +17,9 @@ from mosformer.formats.stores import open_frames, write_store
 from mosformer.formats.tables import Timeline
 from mosformer.inference.model import Model
 from mosformer.inference.videos import LabelledVideos, Video, in_chunks
-from mosformer.layers.device import free_memory, mixed_precision, wait_for
+from mosformer.layers.device import free_memory, mixed_precision
 from mosformer.layers.encoder import ENCODED_AT_ONCE, Encoder
+from mosformer.layers.timing import Stopwatch
 from mosformer.methods.catalogue import find_method
 from mosformer.methods.mosformer.network import MoSFormer
 from mosformer.methods.mosformer.stream import MoSFormerStream
@@ -53,14 +53,7 @@ class Workloads:
         return cls(Video(Timeline("noise", "train", 0, _SECONDS), open_frames(folder / "noise")), device)
 
     def rate(self, work: Callable[[], object], amount: float, repeats: int = 1, warm_ups: int = 1) -> float:
-        for _ in range(warm_ups):
-            work()
-        wait_for(self.device)
-        start = time.perf_counter()
-        for _ in range(repeats):
-            work()
-        wait_for(self.device)
-        return repeats * amount / (time.perf_counter() - start)
+        return amount / Stopwatch(self.device).seconds(work, repeats, warm_ups)
 
     def matrix_rate(self) -> float:
         """Operations a second, in the precision that the model runs in."""

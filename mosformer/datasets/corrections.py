@@ -14,7 +14,7 @@ from pydantic import AwareDatetime, Field, model_validator
 from mosformer.config.dataset import Dataset, Reviewed
 from mosformer.config.section import Count, CountOrZero, Section
 from mosformer.config.splits import UsedSplits
-from mosformer.datasets.recordings import recording_at
+from mosformer.datasets.recordings import list_folder, recording_at
 from mosformer.datasets.source_files import SourceFile, recording_id
 from mosformer.datasets.sources import Source
 from mosformer.errors import InputError, list_some
@@ -160,8 +160,8 @@ def reviewed_labels(dataset: Dataset) -> dict[str, Phases]:
 
 def _by_id(folder: Path) -> dict[str, SourceFile]:
     """Index the recordings in a folder by their content, and also the folder itself as one operation."""
-    found = {}
-    for recording in map(recording_at, [folder, *sorted(folder.glob("[!.]*"))]):
+    found, listed = {}, list_folder(folder)
+    for recording in map(recording_at, [folder, *sorted([*listed.files, *listed.subfolders])]):
         with suppress(InputError, OSError):  # such as a folder of something else
             found[recording_id(recording)] = recording
     return found

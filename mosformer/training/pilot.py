@@ -3,12 +3,11 @@
 import math
 from collections.abc import Sequence
 from itertools import cycle, islice
-from time import perf_counter
 
 from mosformer.config.method import StageSettings
 from mosformer.config.splits import Split
 from mosformer.formats.tables import Timeline
-from mosformer.layers.device import wait_for
+from mosformer.layers.timing import Stopwatch
 from mosformer.training.task import Task
 from mosformer.training.trainer import Trainer
 
@@ -17,14 +16,11 @@ _TIMED_SECONDS, _LEAST_SECONDS_A_VIDEO = 240, 10
 
 
 def seconds_a_step(trainer: Trainer) -> float:
-    untimed, start = min(_WARM_UP_STEPS, trainer.task.steps - 1), perf_counter()
-    for batch in islice(trainer.task.batches(), _WARM_UP_STEPS + _TIMED_STEPS):
-        trainer.step(batch)
-        if trainer.progress.steps == untimed:
-            wait_for(trainer.model.device)
-            start = perf_counter()
-    trainer.require_finite()  # which waits for the device
-    return (perf_counter() - start) / (trainer.progress.steps - untimed)
+    warm_ups, batches = min(_WARM_UP_STEPS, trainer.task.steps - 1), trainer.task.batches()
+    steps = min(_TIMED_STEPS, trainer.task.steps - warm_ups)
+    seconds = Stopwatch(trainer.model.device).seconds(lambda: trainer.step(next(batches)), steps, warm_ups)
+    trainer.require_finite()
+    return seconds
 
 
 def seconds_a_frame(task: Task) -> float:
@@ -32,10 +28,7 @@ def seconds_a_frame(task: Task) -> float:
     count = task.settings.batch_size
     length = max(_TIMED_SECONDS // count, _LEAST_SECONDS_A_VIDEO)
     videos = [video.beginning(length) for video in islice(cycle(task.data.videos), count)]
-    task.recognise(videos)  # to warm up
-    start = perf_counter()
-    task.recognise(videos)
-    return (perf_counter() - start) / sum(map(len, videos))
+    return Stopwatch().seconds(lambda: task.recognise(videos), warm_ups=1) / sum(map(len, videos))
 
 
 def frames_to_recognise(

@@ -11,7 +11,8 @@ from mosformer.config.settings import load_dataset
 from mosformer.datasets.source_files import SourceFile, footage_digest
 from mosformer.datasets.sources import Source
 from mosformer.datasets.video.extraction import extract_frames
-from tests.support import encode, noise
+from mosformer.study.operations import find_operations
+from tests.support import describe_model, encode, noise
 
 
 def make_zip(path, *members):
@@ -152,3 +153,17 @@ def test_a_large_video_is_sampled_from_all_over(tmp_path):
         path.write_bytes(content)
         digests.append(footage_digest(SourceFile(path)))
     assert len({digest["sample"] for digest in digests}) == 9
+
+
+def test_a_dataset_and_predict_find_the_same_recordings_in_a_folder(tmp_path):
+    names = ["a/part 10.MP4", "a/part 2.mov", "a/.part 3.mp4", "a/cover.jpg", "b/only.mkv", "c.AVI", "._c.AVI", "d.txt"]
+    for name in names:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(name)
+    operations, _ = find_operations(tmp_path, describe_model(), cohort=True)
+    assert {each.name: [each.recording] for each in operations} == Source([tmp_path]).operations
+    assert [[part.name for part in each.recording.parts] for each in operations] == [
+        ["part 2.mov", "part 10.MP4"],
+        ["only.mkv"],
+        [],
+    ]

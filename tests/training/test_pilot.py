@@ -1,8 +1,8 @@
 import pytest
 
+from mosformer.layers import timing
 from mosformer.report.pilot import PILOT_RECORD, summarise
 from mosformer.stages.pilot import PilotJob, time_training
-from mosformer.training import pilot
 from mosformer.training.task import Task
 from mosformer.training.trainer import Trainer
 from tests.training.support import training_job
@@ -24,7 +24,7 @@ def test_the_pilot_projects_the_hours(tmp_path, monkeypatch, is_last_stage, enco
 
     monkeypatch.setattr(Trainer, "step", timed_step)
     monkeypatch.setattr(Task, "recognise", timed_recognise)
-    monkeypatch.setattr(pilot, "perf_counter", lambda: sum(clock))
+    monkeypatch.setattr(timing, "perf_counter", lambda: sum(clock))
     job = training_job(tmp_path, epochs=7, validate_every=2)
     time_training(PilotJob(train=job, is_last_stage=is_last_stage, versions={}), record := tmp_path / "pilot.json")
 

@@ -8,7 +8,6 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
-from time import perf_counter
 from typing import Any, NamedTuple
 
 import torch
@@ -18,7 +17,8 @@ from mosformer.config.model import ModelSettings
 from mosformer.errors import first_line
 from mosformer.inference.model import Model
 from mosformer.layers.attention_over_time import DEFAULT_WAY, WAYS, Way
-from mosformer.layers.device import free_memory, lacks_memory, mixed_precision, relative_error, wait_for, working_dtype
+from mosformer.layers.device import free_memory, lacks_memory, mixed_precision, relative_error, working_dtype
+from mosformer.layers.timing import Stopwatch
 from mosformer.methods.mosformer.surgformer import Block, DropPath, Surgformer
 
 log = logging.getLogger(__name__)
@@ -147,7 +147,8 @@ def fastest_way(settings: ModelSettings, clips: int, device: torch.device, train
         try:
             inputs = _noise(settings, clips, device, training)
             _require_right(way, [qkv[:1] for qkv in inputs], settings.backbone.heads)
-            seconds[name] = _seconds(partial(_attended, way, inputs, settings.backbone.heads), device)
+            work = partial(_attended, way, inputs, settings.backbone.heads)
+            seconds[name] = Stopwatch(device).best(work, _ROUNDS, _CALLS)  # The first round sets the kernels up.
         except (RuntimeError, ArithmeticError) as error:
             log.info("attention over time: `%s` is left out: %s", name, first_line(error))
     inputs = []
@@ -184,16 +185,3 @@ def _require_right(way: Way, inputs: Sequence[Tensor], heads: int) -> None:
     for found, usual in zip(_attended(way, inputs, heads), _attended(WAYS[DEFAULT_WAY], inputs, heads), strict=True):
         if not (error := relative_error(found, usual)) <= _ERROR:
             raise ArithmeticError(f"its results are off by {error:.1e}")
-
-
-def _seconds(work: Callable[[], object], device: torch.device) -> float:
-    """Time one call, in the best of a few rounds. The first also sets the kernels up."""
-    rounds = []
-    for _ in range(_ROUNDS):
-        wait_for(device)
-        start = perf_counter()
-        for _ in range(_CALLS):
-            work()
-        wait_for(device)
-        rounds.append(perf_counter() - start)
-    return min(rounds) / _CALLS

@@ -67,7 +67,7 @@ def test_the_clearly_fastest_sound_way_is_chosen(monkeypatch, training, costs, f
         monkeypatch.setitem(
             WAYS, name, lambda *each, name=name, way=way: clock.append(costs.get(name, 1)) or way(*each)
         )
-    monkeypatch.setattr(compilation, "perf_counter", lambda: sum(clock))
+    monkeypatch.setattr("mosformer.layers.timing.perf_counter", lambda: sum(clock))
     monkeypatch.setattr(compilation, "free_memory", lambda: None)
     assert compilation.fastest_way(describe_model().settings, 2, torch.device("cpu"), training) == expected
 
