@@ -65,7 +65,7 @@ def live_frame(model: Model) -> Work:
     with (
         fake_cuda() as gpu,
         patch("torch.nn.functional.scaled_dot_product_attention", _fused_attention),
-        patch("mosformer.methods.mosformer.stream.Replayed", lambda forward: forward),
+        patch("mosformer.methods.mosformer.stream.CudaGraphed", lambda forward: forward),
     ):
         recognizer = Recognizer(to_fake(model), compile=False)
         recognizer.step(frame)

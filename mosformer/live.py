@@ -35,7 +35,7 @@ class Recognition:
 
 
 class Recognizer:
-    """Give it one frame a second.
+    """A recognizer follows one operation, and is given one frame a second.
 
     Without a `device`, a model stays where it is, and a model file goes to a GPU if there is one.
     On a GPU the model is compiled first, unless `compile` is false. `trust` and `accept_stale` are as for `load`.
@@ -81,7 +81,7 @@ class Recognizer:
 
     @property
     def history(self) -> dict[str, int]:
-        """The seconds given to each phase so far."""
+        """Return the seconds that each phase has been given so far."""
         return {
             name: seconds for name, seconds in zip(self._model.phases, self._spent.tolist(), strict=True) if seconds
         }

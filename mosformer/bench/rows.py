@@ -67,7 +67,7 @@ def model_rows(work: Workloads, description: ModelDescription, peer: Callable[[]
     yield at_least("  share of the limit", inference / limit, 0.65, "{:.0%}")
     yield from _kernel_rows(for_inference)
     yield at_least("One long video, share of that rate", work.one_video(model) / inference, 0.8, "{:.0%}")
-    live = work.live(model, replayed=True)
+    live = work.live(model, graphed=True)
     yield Row("One live frame", f"{1000 / live:.2f} ms ({live / plain[2]:.2f}x plain eager)")
 
     off = {part: getattr(settings, part).model_copy(update={"enabled": False}) for part in ("history", "impressions")}

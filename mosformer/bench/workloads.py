@@ -98,8 +98,8 @@ class Workloads:
         stream = model.stream()
         return self.rate(lambda: stream.recognise([self.video], BATCH), _SECONDS)
 
-    def live(self, model: MoSFormer, replayed: bool) -> float:
-        stream, frames = MoSFormerStream(model, replayed), in_chunks(self.video, 1, self.device)
+    def live(self, model: MoSFormer, graphed: bool) -> float:
+        stream, frames = MoSFormerStream(model, graphed), in_chunks(self.video, 1, self.device)
         return self.rate(lambda: stream.step(next(frames)[0]).cpu(), 1, repeats=50, warm_ups=5)
 
     def clip_reading(self, window: WindowSettings) -> float:

@@ -40,14 +40,14 @@ _NEXT = "next_"
 
 
 class Check(NamedTuple):
-    """How closely an exported file followed `Recognizer`."""
+    """This says how closely an exported file followed `Recognizer`."""
 
     steps: int
     difference: float  # the largest, in any probability
 
 
 class LiveStep(nn.Module):
-    """One second as a pure function: it restores a stream from the state, steps it, and returns its next state.
+    """This is one second as a pure function. It restores a stream from the state, steps it, and returns its state.
 
     The state of a new operation is all zeros. Its first tensor counts the seconds, and the others are the stream's.
     """
@@ -115,11 +115,13 @@ def _trace(step: LiveStep) -> onnx_ir.Model:
             (second, list(state.values())),
             input_names=[name, *state],
             output_names=["probabilities", *(_NEXT + name for name in state)],
-            dynamic_shapes=({0: "height", 1: "width"} if step.frames else None, [None] * len(state)),
+            dynamic_shapes=(dict.fromkeys([0, 1], torch.export.Dim.AUTO) if step.frames else None, [None] * len(state)),
             opset_version=_OPSET,
             verbose=False,
         )
     assert program
+    if step.frames:
+        program.model.graph.inputs[0].shape = onnx_ir.Shape(["height", "width", 3])
     _to_float32(program.model.graph)
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # they hold stack traces, with the paths on this machine

@@ -1,11 +1,13 @@
 """The base of every method's network."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from mosformer.config.description import ModelDescription
@@ -25,7 +27,7 @@ _FROZEN = re.compile(r"encoder\.")
 
 
 class Model(Encoder):
-    """A network with its description. Its frozen `encoder`, if it has one, holds all the stages before it."""
+    """A model is a network with its description. Its frozen `encoder`, if it has one, holds all earlier stages."""
 
     # The window that it sees, unless it has a stream of its own.
     window_frames = 1
@@ -44,19 +46,19 @@ class Model(Encoder):
 
     @property
     def input(self) -> PixelInput | FeatureInput:
-        """What the network itself reads, after any encoder."""
+        """Return the kind of input that the network itself reads, after any encoder."""
         channels = self.description.channels
         return FeatureInput(channels) if channels else PixelInput.of(self.description)
 
     def stream(self) -> Stream:
-        """A new stream. This one shows `forward` a batch of windows, and expects their logits."""
+        """Return a new stream. This one gives `forward` a batch of windows, and expects their logits."""
         return WindowStream(self)
 
     def adapt(self, training_videos: Sequence[Video]) -> None:
         """Take what is not learned here from the training videos, or from the stage before. It precedes training."""
 
     def load_initial_weights(self, path: Path, part: Part = DEFAULT_PART) -> None:
-        """From one of our model files, or from a checkpoint with the same names."""
+        """Load the weights of one of our model files, or of a checkpoint with the same names."""
         own = self.trained_state()
         if is_model_file(path):
             refuse_part(path, part)
@@ -76,7 +78,7 @@ class Model(Encoder):
             self.encoder.load_initial_weights(path)
 
     def choose_kernels(self, samples: int, training: bool) -> dict[str, str]:
-        """For each thing that it can compute in several ways, the fastest on its device for that many at once."""
+        """Name the fastest kernel for each operation that has several, on its device and at that batch size."""
         return {}
 
     def use_kernels(self, choices: Mapping[str, str]) -> None:
@@ -86,7 +88,7 @@ class Model(Encoder):
         """Make training on micro-batches of the size of `inputs` faster on a GPU, and check that on these."""
 
     def compile_for_inference(self, batch_size: int, video: Video | None = None) -> None:
-        """The same for inference, with a check on `video` if one is at hand."""
+        """Make inference on such batches faster on a GPU, and check that on `video` if one is at hand."""
 
     def trained_parameters(self) -> dict[str, nn.Parameter]:
         return {name: parameter for name, parameter in self.named_parameters() if parameter.requires_grad}
@@ -95,7 +97,7 @@ class Model(Encoder):
         return {name: tensor for name, tensor in self.state_dict().items() if not _FROZEN.match(name)}
 
     def videos_in(self, stores: Stores, timelines: Sequence[Timeline]) -> list[Video]:
-        """As the network reads them. Where the stores have yet to go through its encoder, that is done here."""
+        """Open videos as the network reads them. Stores that have yet to go through its encoder do so when read."""
         videos = open_videos(timelines, stores.folder)
         first = self.description.first_stage
         for video in videos if first.features and not stores.are_encoded else []:
@@ -108,20 +110,27 @@ class Model(Encoder):
                 require_same_normalisation(self.feature_source, store_path(stores.folder, video.name))
         if stores.are_encoded or self.feature_source is None:
             return videos
-        return [video.holding(np.stack(list(self.observed(video)))) for video in videos]
+        return [_EncodedVideo(video.timeline, video.store, model=self) for video in videos]
 
     def observed(self, seconds: Iterable[Second], batch_size: int = ENCODED_AT_ONCE) -> Iterable[Second]:
-        """A video's own seconds as the network reads them: through the encoder, if there is one."""
+        """Pass a video's own seconds through the encoder, if there is one."""
         if self.feature_source is None:
             return seconds
         chunks = in_chunks(seconds, batch_size, self.device)
         return (features for chunk in chunks for features in self.observe(chunk).cpu().numpy())
 
 
-def require_features(features: Tensor, channels: int) -> None:
-    """For a network that users call on whole videos."""
-    if features.ndim not in (2, 3) or features.shape[-1] != channels or not features.is_floating_point():
-        raise InputError(
-            f"features should be floats of shape (T, {channels}) or (B, T, {channels}), "
-            f"not {features.dtype} of shape {tuple(features.shape)}"
-        )
+@dataclass(frozen=True, kw_only=True)
+class _EncodedVideo(Video):
+    """This video goes through a model's encoder as it is read, since its tokens may not fit in memory."""
+
+    model: Model
+
+    def __iter__(self) -> Iterator[Second]:
+        return iter(self.model.observed(super().__iter__()))
+
+    def at(self, seconds: NDArray[np.int64]) -> NDArray[Any]:
+        return np.stack(list(self.model.observed(super().at(seconds))))
+
+    def whole(self) -> NDArray[Any]:
+        return np.stack(list(self))

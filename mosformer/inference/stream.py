@@ -24,7 +24,7 @@ _ROUNDING, _ROUNDING_IN_BF16 = 2e-3, 5e-2
 
 
 class Stream(ABC):
-    """One operation in progress. It is given each second as the network reads it, after any encoder."""
+    """A stream follows one operation. It is given each second as the network reads it, after any encoder."""
 
     def __init__(self, model: "Model") -> None:
         self.model: Any = model.eval()
@@ -36,14 +36,14 @@ class Stream(ABC):
 
     @abstractmethod
     def step(self, second: Tensor) -> Tensor:
-        """The probabilities of the next second's phase."""
+        """Return the probabilities of the next second's phase."""
 
     @abstractmethod
     def state(self) -> dict[str, Tensor]:
-        """All that it remembers, in tensors of its own whose shapes never change. Restoring copies into them."""
+        """Return all that it remembers, in tensors of its own whose shapes never change. Restoring copies into them."""
 
     def advance(self, seconds: Tensor) -> Tensor:
-        """As `step` for each of several seconds. A stream overrides it where all at once is faster."""
+        """Do as `step` does for each of several seconds. A stream overrides this where all at once is faster."""
         return torch.stack([self.step(second) for second in seconds])
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
@@ -61,7 +61,7 @@ class Stream(ABC):
         return _FEATURE_SECONDS_AT_ONCE if isinstance(self.model.input, FeatureInput) else batch_size
 
     def follow(self, seconds: Iterable[Second], batch_size: int) -> Iterator[Tensor]:
-        """One video from its start, in bounded memory. Yields the probabilities of its next few seconds."""
+        """Go through one video in bounded memory, and yield the probabilities of a few seconds at a time."""
         self.reset()
         for chunk in in_chunks(seconds, self.seconds_at_once(batch_size), self.model.device):
             with self.inferring():
@@ -77,22 +77,22 @@ class Stream(ABC):
         return torch.cat(parts)
 
     def recognise(self, videos: Sequence[Video], batch_size: int) -> list[Tensor]:
-        """Each video's probabilities, seconds × phases, on the CPU."""
+        """Return each video's probabilities, seconds × phases, on the CPU."""
         progress = tqdm(videos, desc="recognising", unit=" videos", leave=False, disable=None, delay=2)
         return [torch.cat(list(self.follow(video, batch_size))).cpu() for video in progress]
 
     def outputs(self, videos: Sequence[Video], batch_size: int) -> list[Video]:
-        """The same, as videos whose features they are."""
+        """Return videos whose features are these probabilities."""
         pairs = zip(videos, self.recognise(videos, batch_size), strict=True)
         return [video.holding(probabilities.numpy()) for video, probabilities in pairs]
 
     def recognise_told(self, videos: Sequence[Video], batch_size: int, history: Sequence[Tensor]) -> list[Tensor]:
-        """The same, given each video's true phases in place of the model's own past decisions."""
+        """Recognise videos with their true phases in place of the model's own past decisions."""
         raise NotImplementedError(f"{type(self).__name__} keeps no history")
 
 
 class BatchedStream(Stream):
-    """One whose `advance` does the work, so that a live second and a whole video take the same path."""
+    """This stream does its work in `advance`, so that a live second and a whole video take the same path."""
 
     @abstractmethod
     def advance(self, seconds: Tensor) -> Tensor: ...
@@ -102,7 +102,7 @@ class BatchedStream(Stream):
 
 
 class Recent:
-    """A stream's latest inputs: the seconds that were added last, and `reach` more. Before the video, they are zeros.
+    """This buffer holds the seconds that were added last, and `reach` more. Before the video, they are zeros.
 
     Seconds count from the start of the video, and their numbers stay on the CPU.
     """
@@ -138,7 +138,7 @@ def windows_at(seconds: Tensor, model: "Model") -> Tensor:
 
 
 class WindowStream(BatchedStream):
-    """For a network that sees one window of its input. A subclass may choose the window, and how it is read."""
+    """This stream gives a network one window of its input. A subclass may choose the window, and how it is read."""
 
     def reset(self) -> None:
         model = self.model
@@ -156,16 +156,16 @@ class WindowStream(BatchedStream):
         return torch.cat(logits).float().softmax(dim=-1)
 
     def shown(self, seconds: Tensor) -> Tensor:
-        """The window of each."""
+        """Return the seconds in the window of each of these."""
         return windows_at(seconds, self.model)
 
     def logits(self, windows: Tensor, shown: Tensor) -> Tensor:
-        """Of consecutive seconds, in their order."""
+        """Return the logits of the windows of consecutive seconds."""
         return self.model(windows)
 
 
 class StackedStream(Stream):
-    """One stream, and `above` it another that is given its probabilities."""
+    """This stream gives the probabilities of the one `below` to the one `above`."""
 
     def __init__(self, below: Stream, above: Stream) -> None:
         self.below, self.above = below, above

@@ -109,7 +109,7 @@ def require_fit(
 
 
 class Part(NamedTuple):
-    """The part of a checkpoint that the user asks for."""
+    """This names the part of a checkpoint that the user asks for."""
 
     name: str | None = None
     setting: str = "training.initial_weights_part"  # for messages
@@ -209,7 +209,7 @@ def _candidates(
 
 
 def _is_better_view(one: _Candidate, other: _Candidate) -> bool:
-    """One network is seen from outside `module.` and from inside. Inside is better, unless some of it lies outside."""
+    """Compare two views of one network. That from inside `module.` is better, unless some of it lies outside."""
     outer, inner = sorted((one.prefix, other.prefix), key=len)
     if not inner.startswith(outer) or not re.fullmatch(r"((module|model|_orig_mod)\.)+", inner[len(outer) :]):
         return False

@@ -10,14 +10,14 @@ from mosformer.errors import InputError
 
 
 class Top(nn.Module):
-    """The layers above the cut, which turn a picture's tokens into its features."""
+    """The top is the layers above the cut, which turn a picture's tokens into its features."""
 
     def __init__(self, layers: nn.Module, token_shape: torch.Size, width: int) -> None:
         super().__init__()
         self.layers, self.token_shape, self.width = layers, token_shape, width
 
     def forward(self, tokens: Tensor, kept: Tensor | None = None) -> Tensor:
-        """N × `token_shape` to N × `width`. A top that can do without some patches looks only at the `kept` ones."""
+        """Turn N × `token_shape` into N × `width`. A top that can do without some patches reads the `kept` ones."""
         return self.layers(tokens)
 
     def parameters_from_above(self) -> list[list[nn.Parameter]]:
@@ -28,12 +28,12 @@ class Top(nn.Module):
 
     @property
     def optional_patches(self) -> int:
-        """The number of patches, if any of them may be left out, and else 0."""
+        """Return the number of patches, if any of them may be left out, and else 0."""
         return 0
 
 
 class TransformerTop(Top):
-    """A ViT's last blocks. Its features are the cls token, if there is one, beside the mean of the patches."""
+    """This top is a ViT's last blocks. Its features are any cls token, beside the mean of the patches."""
 
     layers: nn.ModuleList
 
@@ -64,7 +64,7 @@ class TransformerTop(Top):
 
 
 class _Tokens(nn.Module):
-    """A ViT without its last blocks and its norm."""
+    """This is a ViT without its last blocks and its norm."""
 
     def __init__(self, network: Any, blocks: int) -> None:
         super().__init__()
@@ -94,12 +94,16 @@ def cut(network: Any, blocks: int, size: int) -> Cut:
         upper = nn.Sequential(*layers[places[-blocks] :], network.norm_pre, network.head)
         tokens = lower(frame)
         return Cut(lower, Top(upper, tokens.shape[1:], upper(tokens).shape[1]))
-    if all(hasattr(network, part) for part in ("blocks", "norm", "fc_norm", "num_prefix_tokens")):
+    if is_vit(network):
         _require_blocks(blocks, len(network.blocks))
         top = TransformerTop(network, blocks, frame)
         return Cut(_Tokens(network, blocks), top)
     shape = network(frame).shape[1:]
     return Cut(network, Top(nn.Identity(), shape, shape[0]))
+
+
+def is_vit(network: nn.Module) -> bool:
+    return all(hasattr(network, part) for part in ("blocks", "norm", "fc_norm", "num_prefix_tokens"))
 
 
 def _require_blocks(wanted: int, present: int) -> None:

@@ -112,7 +112,7 @@ def free_memory() -> None:
 
 
 class Lack(NamedTuple):
-    """A lack of memory, with the message of its error."""
+    """This stands for an out-of-memory error, without the tensors that its traceback holds."""
 
     message: str
 
@@ -138,7 +138,7 @@ def fewer(samples: int, size: int, lack: Lack) -> int:
 
 
 class BatchLimit:
-    """The most samples that go through a network at once in inference. It falls whenever memory runs out."""
+    """This limits how many samples go through a network at once in inference. It falls when memory runs out."""
 
     def __init__(self) -> None:
         self.most = sys.maxsize
@@ -198,7 +198,7 @@ def upload_together(arrays: Sequence[NDArray[Any]], device: torch.device) -> lis
     return [part.view(getattr(torch, array.dtype.name)).view(array.shape) for part, array in parts]
 
 
-def made_aside(items: Iterator[Item], device: torch.device) -> Iterator[Item]:
+def prefetched(items: Iterator[Item], device: torch.device) -> Iterator[Item]:
     """Make each item on a second stream of the device, while the first still works on the item before.
 
     An item may be used until the next is asked for. On a CPU the streams do nothing.

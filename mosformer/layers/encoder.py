@@ -20,6 +20,8 @@ Network = TypeVar("Network", bound=nn.Module)
 
 
 class Encoder(nn.Module):
+    """An encoder turns each second, by itself, into features. Every model is one."""
+
     feature_channels: int
     altered_copies = 0  # fixed ones of each video, on whose features the next stage trains as well
     mixes_precision = False  # whether it runs in bf16 on a GPU
@@ -35,15 +37,15 @@ class Encoder(nn.Module):
 
     @property
     def feature_source(self) -> "Encoder | None":
-        """The encoder whose features this network is given, if there is one."""
+        """Return the encoder whose features this network is given, if there is one."""
         return self.encoder.feature_source if self.encoder is not None and self.runs_encoder else self.encoder
 
     def features(self, seconds: Tensor) -> Tensor:
-        """N seconds, as they are stored for this network, to N×feature_channels. Each second stands alone."""
+        """Turn N seconds, as they are stored for this network, into N×feature_channels."""
         raise NotImplementedError(f"{type(self).__name__} has no `features`, so no stage can follow it")
 
     def altered_features(self, seconds: Tensor) -> list[Tensor]:
-        """Those of each of its `altered_copies` of these seconds."""
+        """Return the features of each of its `altered_copies` of these seconds."""
         return []
 
     def load_initial_weights(self, path: Path) -> None:
@@ -79,7 +81,7 @@ class Encoder(nn.Module):
         return self._in_parts(self.features, seconds).float()
 
     def encode_with_copies(self, seconds: Tensor) -> Tensor:
-        """N×channels or, if it has altered copies, N×copies×channels with the plain one first."""
+        """Return N×channels or, if it has altered copies, N×copies×channels with the plain one first."""
 
         def with_copies(part: Tensor) -> Tensor:
             plain, altered = self.features(part), self.altered_features(part)
@@ -92,7 +94,7 @@ class Encoder(nn.Module):
             return torch.cat(self.batch_limit.run(lambda part: function(seconds[part]), len(seconds)))
 
     def observe(self, seconds: Tensor) -> Tensor:
-        """N seconds of the dataset's own input, through the encoders that come before this network."""
+        """Pass N seconds of the dataset's own input through the encoders that come before this network."""
         source = self.feature_source
         return seconds if source is None else once_for_repeats(source.encode, source.observe(seconds))
 

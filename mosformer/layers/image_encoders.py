@@ -19,7 +19,7 @@ from mosformer.config.method import EncoderSettings
 from mosformer.errors import InputError, first_line, suggest
 from mosformer.formats.tensors import Weights
 from mosformer.layers.checkpoints import Part, find_network, require_fit
-from mosformer.layers.cut import Cut, cut
+from mosformer.layers.cut import Cut, Top, cut
 from mosformer.layers.encoder import Encoder
 from mosformer.layers.inputs import PixelInput, channels_last
 
@@ -30,7 +30,7 @@ _OVER_TIME = re.compile(r"time_embed$|blocks\.\d+\.temporal_")  # what a TimeSfo
 
 
 def create_image_network(name: str, size: int, origin: str) -> tuple[nn.Module, int]:
-    """A network without a classifier and with random weights, and the width of its features."""
+    """Return a network without a classifier and with random weights, and the width of its features."""
     architecture = name.split(".")[0]
     if architecture.endswith(_RELU) and architecture.removesuffix(_RELU) in timm.list_models(module="metaformer"):
         with_stars, width = create_image_network(name.replace(_RELU, "", 1), size, origin)
@@ -96,7 +96,7 @@ def load_image_weights(network: nn.Module, path: Path, part: Part) -> None:
 
 
 def _positions_for(network: VisionTransformer, positions: Tensor) -> Tensor:
-    """Position embeddings that were learned for another size. Those that are no square grid stay, and will not fit."""
+    """Resample position embeddings from another size. Those that are no square grid stay, and will not fit."""
     prefixes = 0 if network.no_embed_class else network.num_prefix_tokens
     if positions.ndim != 3 or (patches := positions.shape[1] - prefixes) < 1 or math.isqrt(patches) ** 2 != patches:
         return positions
@@ -124,7 +124,7 @@ def _part(settings: EncoderSettings) -> Part:
 
 
 class ImageEncoder(Encoder):
-    """A whole image network, which is frozen unless a later stage thaws it."""
+    """This encoder is a whole image network, which is frozen unless a later stage trains it."""
 
     mixes_precision, mixed_layers = True, ("network",)
     scale: Tensor
@@ -158,7 +158,7 @@ class ImageEncoder(Encoder):
 
 
 class LowerPart(ImageEncoder):
-    """The frozen part of an encoder whose top is tuned. Its features are a picture's tokens, flat and in float16."""
+    """This is the frozen part of an encoder whose top is tuned. It gives a picture's tokens, flat and in float16."""
 
     stored_as = torch.float16
 
@@ -169,8 +169,14 @@ class LowerPart(ImageEncoder):
         self.feature_channels = top.token_shape.numel()
 
     def load_initial_weights(self, path: Path) -> None:
-        self.network.load_state_dict(cut_encoder(self.settings, self.pixels.size, path).lower.state_dict())
+        self.load_lower_part(path)
+
+    def load_lower_part(self, path: Path) -> Top:
+        """Take the weights below the cut from a checkpoint, and return its layers above the cut."""
+        lower, top = cut_encoder(self.settings, self.pixels.size, path)
+        self.network.load_state_dict(lower.state_dict())
         self.report_normalisation(path)
+        return top
 
     def forward(self, frames: Tensor) -> Tensor:  # normalised N×3×H×W to N×channels
         # They are rounded also where they are not stored, so that a live second gets the same answer.

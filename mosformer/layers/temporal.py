@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-Past = list[list[Tensor]]  # each layer's last inputs, stack by stack
+Cache = list[list[Tensor]]  # each layer's last inputs, stack by stack
 
 _SINUSOID_BASE = 10_000
 _PROBSPARSE_FACTOR = 5
@@ -27,38 +27,32 @@ class CausalLayer(nn.Module):
         self.conv_1x1 = nn.Conv1d(width, width, 1)
         self.dropout = nn.Dropout(dropout)
 
-    def forward(self, hidden: Tensor, past: Tensor) -> tuple[Tensor, Tensor]:  # B×W×T and B×W×reach, each in and out
-        joined = torch.cat([past, hidden], dim=-1)
+    def forward(self, hidden: Tensor, cache: Tensor) -> tuple[Tensor, Tensor]:  # B×W×T and B×W×reach, each in and out
+        joined = torch.cat([cache, hidden], dim=-1)
         branch = self.dropout(self.conv_1x1(self.conv_dilated(joined).relu()))
         return hidden + branch, joined[..., -self.reach :]
 
 
 class CausalStack(nn.Module):
+    """This is one stage of a causal TCN: residual convolutions whose dilation doubles from layer to layer."""
+
     def __init__(self, channels: int, width: int, layers: int, dropout: float) -> None:
         super().__init__()
         self.conv_1x1 = nn.Conv1d(channels, width, 1)
         self.layers = nn.ModuleList(CausalLayer(width, 2**index, dropout) for index in range(layers))
 
-    def empty_past(self, videos: int) -> list[Tensor]:
-        """Before second 0, every layer's input is zero. That differs from being fed features of zeros."""
+    def empty_cache(self, videos: int) -> list[Tensor]:
+        """Return every layer's inputs before second 0. They are zeros, which differs from features of zeros."""
         weight = self.conv_1x1.weight
         return [weight.new_zeros(videos, len(weight), 2 * 2**index) for index in range(len(self.layers))]
 
-    def forward(self, inputs: Tensor, past: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
-        """Turn B×channels×T into B×W×T, and also return the past for the seconds that follow."""
-        hidden, new_past = self.conv_1x1(inputs), []
-        for layer, earlier in zip(self.layers, past, strict=True):
+    def forward(self, inputs: Tensor, cache: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        """Turn B×channels×T into B×W×T, and also return the cache for the seconds that follow."""
+        hidden, new_cache = self.conv_1x1(inputs), []
+        for layer, earlier in zip(self.layers, cache, strict=True):
             hidden, kept = layer(hidden, earlier)
-            new_past.append(kept)
-        return hidden, new_past
-
-
-def named_past(past: Past) -> dict[str, Tensor]:
-    return {
-        f"stack {stack} layer {layer}": inputs
-        for stack, layers in enumerate(past)
-        for layer, inputs in enumerate(layers)
-    }
+            new_cache.append(kept)
+        return hidden, new_cache
 
 
 def sinusoid(rows: int, width: int, device: torch.device) -> Tensor:
@@ -115,7 +109,7 @@ class RowEmbedding(nn.Module):
 
 
 class Fusion(nn.Module):
-    """Updates `rows` from a `context`. Nothing is masked, so only a window's last row is an online prediction."""
+    """This transformer updates `rows` from a `context`. Nothing is masked, so only the last row is online."""
 
     def __init__(
         self,

@@ -99,5 +99,5 @@ def _joined(weights: Weights) -> Weights:
 
 
 def _shaped_like(tensor: Tensor, expected: Tensor) -> Tensor:
-    """A linear layer in one code base is a 1×1 convolution in another."""
+    """Reshape a linear layer's weight for a code base in which it is a 1×1 convolution, or the other way round."""
     return tensor.reshape(expected.shape) if tensor.squeeze().shape == expected.squeeze().shape else tensor

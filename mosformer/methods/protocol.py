@@ -1,5 +1,6 @@
 """What a method is. This much is known without torch, so planning stays quick."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from mosformer.training.task import Task
 
 Input = Literal["pixels", "features", "either"]
+# timm's names for the ViTs and ConvNeXts, which alone can be cut below their last blocks.
+HAS_TUNABLE_TOP = re.compile(r"(test_)?(vit|deit|beit|eva|aimv2|flexivit|naflexvit|convnext)")
 
 
 class Stage(NamedTuple):
@@ -81,7 +84,7 @@ class Method:
     def departures(self, stage: Stage, description: ModelDescription) -> list[str]:
         """How a row differs from the method as it was published, for the tables to say."""
         encoder = description.first_stage.settings.encoder
-        if encoder and encoder.tuned_blocks:
+        if encoder and encoder.tuned_blocks and (encoder.is_tuned_whole or HAS_TUNABLE_TOP.match(encoder.name)):
             part = "all of it" if encoder.is_tuned_whole else "its top"
             return [f"{encoder.name} encodes the frames, with {part} tuned on the training labels"]
         return [f"a frozen {encoder.name} encodes the frames"] if encoder else []

@@ -102,20 +102,31 @@ def require_enough_videos(recipe: Recipe, fold: PlannedFold) -> None:
 
 
 def held_out_evidence(settings: Settings, fold: PlannedFold, recipe: Recipe) -> HeldOutEvidence:
-    """Return none where it would be of too few videos to learn from, so that no copy is trained in vain."""
+    """Choose the first source that has enough videos, so that no copy is trained in vain. In this order, they are:
+
+    the cross-fitting that the user asks for, the validation videos, cross-fitting a tuned encoder unasked, and for a
+    final model one copy that leaves out a fifth.
+    """
     assert recipe.base
-    training, validation, fewest = fold.count("train"), fold.count("val"), recipe.last.training.fewest_videos
-    count = settings.cross_fit_parts(fold.data.name)
-    can_cross_fit = count and (training is None or training >= fewest)
-    if not can_cross_fit and (validation is None or validation >= fewest):
+    training, asked = fold.count("train"), settings.cross_fit_parts(fold.data.name)
+
+    def are_enough(videos: int | None) -> bool:  # Splits that are still in their makers' files have enough.
+        return videos is None or videos >= recipe.last.training.fewest_videos
+
+    def cross_fitted(parts: int) -> HeldOutEvidence:
+        parts = min(parts, training or parts)
+        return HeldOutEvidence([Part(index=index, of=parts) for index in range(parts)])
+
+    if asked and are_enough(training):
+        return cross_fitted(asked)
+    if are_enough(fold.count("val")):
         return HeldOutEvidence(from_validation=True)
-    if not count and recipe.base.last.method == TUNED_ENCODER:
-        count = _PARTS_OF_TUNING
-    parts = [Part(index=index, of=min(count, training or count)) for index in range(min(count, training or count))]
-    if not parts and fold.trains_on_all:
-        parts = [Part(index=0, of=_PARTS_OF_FINAL)]
-    are_enough = training is None or sum(len(part.among(training)) for part in parts) >= fewest
-    return HeldOutEvidence(parts if are_enough else ())
+    if recipe.base.last.method == TUNED_ENCODER and are_enough(training):
+        return cross_fitted(_PARTS_OF_TUNING)
+    fifth = Part(index=0, of=_PARTS_OF_FINAL)
+    if fold.trains_on_all and are_enough(len(fifth.among(training or 0))):
+        return HeldOutEvidence([fifth])
+    return HeldOutEvidence()
 
 
 def _recipe(settings: Settings, name: str, dataset: str) -> Recipe:

@@ -28,6 +28,12 @@ def balanced_weights(labels: Sequence[Tensor], phases: int) -> Tensor:
     return torch.where(counts > 0, counts[counts > 0].quantile(0.5) / counts, 1.0)
 
 
+def inverse_root_weights(labels: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    """Weigh each second of one video by 1 / √(the seconds that its phase has in that video)."""
+    _, phase, seconds = labels.unique(return_inverse=True, return_counts=True)
+    return seconds[phase].to(dtype) ** -0.5
+
+
 def weighted_cross_entropy(logits: Tensor, batch: Batch, weights: Tensor) -> Tensor:
     """Return the cross-entropy of logits ...×phases, with a weight for each phase."""
     summed = functional.cross_entropy(

@@ -21,7 +21,7 @@ from mosformer.errors import InputError
 from mosformer.formats.phases import UNLABELLED
 from mosformer.inference.model import Model
 from mosformer.inference.videos import LabelledVideos, Video
-from mosformer.layers.device import made_aside, upload
+from mosformer.layers.device import prefetched, upload
 from mosformer.training.ranks import Ranks
 
 SHUFFLING, AUGMENTING = range(2)  # independent streams of random numbers
@@ -160,7 +160,7 @@ class Task(ABC):
 
     def batches(self, first_step: int = 0) -> Iterator[Batch]:
         """Threads read them ahead. All the rest happens on the device, beside the step before."""
-        return made_aside(self._batches(first_step), self.model.device)
+        return prefetched(self._batches(first_step), self.model.device)
 
     def _batches(self, first_step: int) -> Iterator[Batch]:
         with ThreadPoolExecutor(_BATCHES_AHEAD) as readers:

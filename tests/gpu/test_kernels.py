@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from mosformer.bench.networks import IMAGE_STAGES
-from mosformer.layers.attention_over_time import DEFAULT_WAY, WAYS
+from mosformer.layers.attention import DEFAULT_KERNEL, KERNELS
 from mosformer.layers.device import mixed_precision
 from tests.gpu.support import CPU, DEVICE, ON_GPU, error, in_bf16, seeded_model
 from tests.methods.support import easy_videos, small_training
@@ -17,15 +17,15 @@ TRACKS, HEADS, WIDTH = 196, 2, 128  # heads of 64 channels, as at full size
 
 def attention(way, qkv):
     with mixed_precision(qkv.device):
-        output = WAYS[way](qkv.requires_grad_(), HEADS)
+        output = KERNELS[way](qkv.requires_grad_(), HEADS)
     return output, *torch.autograd.grad(output, qkv, output.detach())
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", KERNELS)
 def test_a_way_to_attend_over_time_in_bf16(way):
     for frames in (4, 8, 16):
         qkv = torch.randn(2, TRACKS, frames, 3 * WIDTH, generator=torch.Generator().manual_seed(0)).bfloat16()
-        truths = attention(DEFAULT_WAY, qkv.float())
+        truths = attention(DEFAULT_KERNEL, qkv.float())
         with in_bf16():
             found = attention(way, qkv.to(DEVICE))
         assert max(map(error, found, truths)) < 0.02

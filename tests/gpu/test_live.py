@@ -37,7 +37,7 @@ def test_in_bf16_they_differ_by_rounding(name):
 
 def test_a_cuda_graph_is_used_on_a_gpu_and_gives_the_results_of_plain_launches():
     model = scrambled_model().to(DEVICE)
-    replayed, plain = MoSFormerStream(model), MoSFormerStream(model, replayed=False)
+    graphed, plain = MoSFormerStream(model), MoSFormerStream(model, graphed=False)
     for frame in torch.from_numpy(noise(30)).to(DEVICE):
-        torch.testing.assert_close(replayed.step(frame), plain.step(frame), atol=1e-3, rtol=0)
-    assert (replayed.forward.graph is not None) == ON_GPU
+        torch.testing.assert_close(graphed.step(frame), plain.step(frame), atol=1e-3, rtol=0)
+    assert (graphed.forward.graph is not None) == ON_GPU

@@ -84,7 +84,7 @@ def test_the_second_stage_trains_on_four_copies_and_is_tested_on_the_plain_one(t
     task = new_task(model, open_split(run.fold.folder, "train", folder), run.training.settings)
     assert task.steps_per_epoch == 4 * len(easy.SPLITS["train"])
     pictures = torch.from_numpy(easy.pictures("a"))
-    assert open_frames(store_path(folder, "a")).shape == (len(pictures), 4, model.channels)
+    assert open_frames(store_path(folder, "a")).shape == (len(pictures), 4, model.description.channels)
     mirrored, plain = (model.observe(each).numpy() for each in (pictures.flip(2), pictures))
     assert np.stack([video.whole() for video in task.data.videos[:2]]) == pytest.approx(
         np.stack([plain, mirrored]), abs=1e-4

@@ -57,9 +57,9 @@ def test_the_official_logits_loss_and_gradient(reference, softmax_twice, name):
 
 def test_the_official_logits_second_by_second(reference):
     model, case = reference
-    past, streamed = model.empty_past(1), []
+    past, streamed = model.empty_cache(1), []
     for second in case["features"]:
-        stacks, past = model.go_on(second[None, None], past)
+        (stacks,), past = model.forward_cached(second[None, None], past)
         streamed.append(stacks[:, 0])
     close(torch.cat(streamed, dim=1), case["logits"])
     recognizer = mosformer.Recognizer(model)

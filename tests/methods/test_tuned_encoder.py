@@ -11,16 +11,19 @@ from mosformer.config.dataset import FrameSettings
 from mosformer.config.method import TuningSettings
 from mosformer.config.settings import load_settings
 from mosformer.errors import InputError
-from mosformer.formats.stores import open_frames, write_store
+from mosformer.formats.stores import Stores, open_frames, write_store
 from mosformer.inference.videos import LabelledVideos
-from mosformer.layers.cut import cut
+from mosformer.layers import checkpoints
+from mosformer.layers.cut import cut, is_vit
 from mosformer.layers.encoder import once_for_repeats
+from mosformer.methods.catalogue import METHODS
+from mosformer.methods.protocol import HAS_TUNABLE_TOP, Stage
 from mosformer.methods.stages import StartingWeights, Training, last_stage, parse_description
 from mosformer.methods.start import new_model
 from mosformer.plan.plan import Plan
 from tests import easy_dataset as easy
 from tests.methods.support import as_video, close
-from tests.support import new_task
+from tests.support import new_task, noise, store_video
 
 SMALL_VIT = {"img_size": 32, "patch_size": 8, "embed_dim": 32, "depth": 3, "num_heads": 2}
 VITS = ["vit_small_patch14_dinov2", "vit_small_patch14_reg4_dinov2", "vit_base_patch16_siglip_224"]
@@ -74,6 +77,42 @@ def test_both_parts_start_from_the_checkpoint_and_only_the_top_is_trained(pretra
     assert torch.equal(model.tuned.layers[1].attn.qkv.weight, weights["blocks.5.attn.qkv.weight"])
     assert torch.equal(model.encoder.network.network.blocks[3].attn.qkv.weight, weights["blocks.3.attn.qkv.weight"])
     assert {name.split(".")[0] for name in model.trained_parameters()} == {"tuned", "classifier"}
+
+
+def test_the_checkpoint_is_read_once(pretrained, tmp_path, monkeypatch):
+    read, files = checkpoints.read_whole_checkpoint, []
+    monkeypatch.setattr(checkpoints, "read_whole_checkpoint", lambda file: files.append(file) or read(file))
+    pretrained[0].load_encoder_weights(tmp_path / "vit.safetensors")
+    assert len(files) == 1
+
+
+def test_frames_without_stored_tokens_are_encoded_only_as_they_are_read(pretrained, tmp_path):
+    model, frames, encoded = pretrained[0].eval(), noise(43, side=32), []
+    timeline, tokens = store_video(tmp_path, "v", frames, start=3).timeline, model.observe(torch.from_numpy(frames[3:]))
+    model.encoder.register_forward_pre_hook(lambda _, inputs: encoded.append(len(inputs[0])))
+    (video,) = model.videos_in(Stores(folder=tmp_path), [timeline])
+    next(iter(video))
+    assert encoded == [32]
+    assert video.whole() == pytest.approx(tokens.numpy(), abs=5e-3)
+    assert video.window(9, frames=2, stride=4) == pytest.approx(tokens[[5, 9]].numpy(), abs=5e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [("resnet50", "a frozen resnet50 encodes the frames"), ("convnext_tiny", "with its top tuned on the training")],
+)
+def test_the_tables_call_an_encoder_tuned_only_if_it_has_a_top(name, said):
+    settings = {"encoder": {"name": name, "tuned_blocks": 4}}
+    model = parse_description({"method": "tuned_encoder", "settings": settings, "phases": easy.PHASES}, "test")
+    (departure,) = METHODS["evidence"].departures(Stage("tuned_encoder", model.settings, None), model)
+    assert said in departure
+
+
+@pytest.mark.parametrize("name", ["eva02_tiny_patch14_224", "convnextv2_atto", "mobilevit_xxs", "pit_ti_224"])
+def test_its_name_tells_whether_a_network_has_a_top(name):
+    with torch.device("meta"):
+        network = timm.create_model(name)
+    assert bool(HAS_TUNABLE_TOP.match(name)) == (isinstance(network, timm.models.ConvNeXt) or is_vit(network))
 
 
 def test_called_on_frames_it_gives_the_features_that_are_stored(pretrained):

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import torch
 
-from mosformer.layers.device import made_aside
+from mosformer.layers.device import prefetched
 
 
 def test_a_batch_is_made_beside_the_step_before_and_kept_until_its_own_is_waited_for(monkeypatch):
@@ -30,7 +30,7 @@ def test_a_batch_is_made_beside_the_step_before_and_kept_until_its_own_is_waited
 
     cuda = SimpleNamespace(current_stream=lambda _: stream("main"), Stream=lambda _: stream("aside"), stream=using)
     monkeypatch.setattr(torch, "get_device_module", lambda _: cuda)
-    batches = made_aside(map(Batch, range(2)), torch.device("cuda", 0))
+    batches = prefetched(map(Batch, range(2)), torch.device("cuda", 0))
     for _ in range(2):
         events.append(f"step {next(batches).step} on {current[-1]}")
     both_wait = ["main waits for aside", "aside waits for main"]

@@ -22,7 +22,7 @@ class TrunkSettings(NetworkSettings):
 
 
 class StackSettings(TrunkSettings):
-    """The settings of a temporal convolutional network."""
+    """These are the settings of a temporal convolutional network."""
 
     width: Count = 32
     layers: Annotated[Count, Field(le=16)] = 8
@@ -32,7 +32,7 @@ class StackSettings(TrunkSettings):
 
 
 class PlateauTraining(StageSettings):
-    """SGD on a loss that is summed over the batch, at rates that fall to a tenth when the validation loss stalls."""
+    """This recipe is SGD on a summed loss, at rates that fall to a tenth when the validation loss stalls."""
 
     initial_weights: InitialWeights = IMAGENET_RESNET
     sample_every: Count = 1  # seconds
@@ -48,7 +48,7 @@ def part_of(settings: Section, part: type[Section]) -> dict[str, Any]:
 
 
 class Rival(Method):
-    """The last stage of a published method."""
+    """A rival is the last stage of a published method."""
 
     reads: Input = "features"
     trunk_is = "its first stage, the trained ResNet-50,"
@@ -73,13 +73,13 @@ class Rival(Method):
         return [f"This is its form with {name}: {value}." for form in forms for name, value in form.items()]
 
     def official_options(self, settings: Any, phases: int | None = None) -> dict[str, Any]:
-        """An option at its default is None, so that a file's own word on it raises no conflict."""
+        """Give an option at its default as None, so that a file's own word on it raises no conflict."""
         return {name: settings.changes().get(name) for name in self.unstated}
 
 
 class TCNRival(Rival):
-    """A rival that has TeCNO's network among its stages."""
+    """This rival has TeCNO's network among its stages."""
 
     def official_options(self, settings: Any, phases: int | None = None) -> dict[str, Any]:
-        """Without `spare_outputs`, more outputs than the dataset has phases mean weights for another dataset."""
+        """Give the phases only with `spare_outputs`. Without, more outputs mean weights for another dataset."""
         return {**super().official_options(settings), "phases": phases if settings.spare_outputs else None}

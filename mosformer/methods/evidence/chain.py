@@ -25,13 +25,13 @@ class Chain(nn.Module):
         self.register_buffer("transitions", self.start.repeat(phases, 1))
         self.register_buffer("end", torch.zeros(phases, dtype=torch.float64))
 
-    def count(self, courses: Sequence[Tensor]) -> None:
-        """From each video's phases. Unlabelled seconds are passed over."""
+    def count(self, videos: Sequence[Tensor]) -> None:
+        """Estimate the chain from each video's phases. Unlabelled seconds are passed over."""
         phases = len(self.start)
-        known = [course[course != UNLABELLED] for course in courses]
-        firsts = torch.cat([course[:1] for course in known]).bincount(minlength=phases)
-        lasts = torch.cat([course[-1:] for course in known]).bincount(minlength=phases)
-        pairs = torch.cat([course[:-1] * phases + course[1:] for course in known]).bincount(minlength=phases**2)
+        labelled = [labels[labels != UNLABELLED] for labels in videos]
+        firsts = torch.cat([labels[:1] for labels in labelled]).bincount(minlength=phases)
+        lasts = torch.cat([labels[-1:] for labels in labelled]).bincount(minlength=phases)
+        pairs = torch.cat([labels[:-1] * phases + labels[1:] for labels in labelled]).bincount(minlength=phases**2)
         pairs = pairs.view(phases, phases).double()
         is_plausible = (pairs.T > 0) | torch.eye(phases, dtype=torch.bool)
         counts = firsts + _UNSEEN, pairs + torch.where(is_plausible, _UNSEEN, _UNSEEN_JUMP), lasts + _UNSEEN
@@ -49,7 +49,7 @@ class Chain(nn.Module):
         self.transitions.copy_(changes.where(is_change, self.transitions).log_softmax(dim=-1))
 
     def filter(self, likelihoods: Tensor, prior: Tensor) -> tuple[Tensor, Tensor]:
-        """Each second's posterior given those up to it, T × ... × phases, and the prior of the second after."""
+        """Return each second's posterior given those up to it, T × ... × phases, and the next second's prior."""
         posteriors, chances = [], self.transitions.exp()
         for likelihood in likelihoods:
             posteriors.append((prior + likelihood).log_softmax(dim=-1))
@@ -57,14 +57,14 @@ class Chain(nn.Module):
         return torch.stack(posteriors), prior
 
     def best_paths(self, likelihoods: Tensor) -> Tensor:
-        """The probability of the best path through each second and phase. Their argmax is Viterbi's path."""
+        """Return the probability of the best path through each second and phase. The argmax is Viterbi's path."""
         before = _best_before(likelihoods, self.start, self.transitions)
         after = _best_before(likelihoods.flip(0), self.end, self.transitions.T).flip(0)
         return before + likelihoods + after
 
 
 def _best_before(likelihoods: Tensor, start: Tensor, transitions: Tensor) -> Tensor:
-    """The probability of the best way into each second and phase."""
+    """Return the probability of the best path into each second and phase."""
     best = [start.expand_as(likelihoods[0])]
     for likelihood in likelihoods[:-1]:
         best.append(((best[-1] + likelihood)[..., None] + transitions).amax(dim=-2))

@@ -3,7 +3,7 @@
 The chain also reads each second's evidence directly. Without the ensemble, that is the plain filter.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -16,15 +16,47 @@ from mosformer.inference.videos import Second, Video, in_chunks
 from mosformer.layers.inputs import FeatureInput, PixelInput
 from mosformer.methods.evidence import HMMSettings, MemorySettings
 from mosformer.methods.evidence.chain import Chain
-from mosformer.methods.evidence.memory import Memory
-from mosformer.methods.evidence.sources import Channels, Classifier, Outputs, Source, Total
+from mosformer.methods.evidence.sources import Channels, Classifier, Outputs, RunningSum, Source
 
 _FEW_CHANNELS = 32
 _SECONDS_AT_ONCE = 1024
+_REMEMBERED_AT_ONCE = 128  # seconds. The work grows with the square of this
+
+
+class Memory:
+    """The memory keeps exponential moving averages of one video's evidence, and the highest that each has been."""
+
+    def __init__(self, horizons: Sequence[float], channels: int, device: torch.device) -> None:
+        self.horizons = torch.tensor(horizons, dtype=torch.float64, device=device)
+        self.means = torch.zeros(len(horizons), channels, dtype=torch.float64, device=device)
+        self.peaks = torch.zeros_like(self.means)
+
+    @staticmethod
+    def width(horizons: Sequence[float], channels: int) -> int:
+        return 2 * len(horizons) * channels
+
+    def state(self) -> dict[str, Tensor]:
+        return {"fading means": self.means, "peaks": self.peaks}
+
+    def add(self, evidence: Tensor) -> Tensor:
+        """Turn T×channels into what is remembered after each of these seconds, T×width."""
+        return torch.cat([self._add(part) for part in evidence.double().split(_REMEMBERED_AT_ONCE)])
+
+    def _add(self, evidence: Tensor) -> Tensor:
+        seconds = torch.arange(len(evidence), device=evidence.device)
+        kept = (-1 / self.horizons).exp()[:, None, None]  # of a mean, from one second to the next
+        shares = ((1 - kept) * kept ** (seconds[:, None] - seconds).clamp(min=0)).tril()
+        means = shares @ evidence + kept ** (seconds[:, None] + 1) * self.means[:, None]  # horizons×T×channels
+        highest = means.cummax(dim=1).values if len(evidence) > 1 else means  # a live step goes to ONNX, which lacks it
+        peaks = highest.maximum(self.peaks[:, None])
+        self.means, self.peaks = means[:, -1].clone(), peaks[:, -1].clone()
+        # A root keeps a brief sighting visible in a long mean.
+        remembered = torch.cat([means.sqrt(), peaks])
+        return remembered.transpose(0, 1).flatten(start_dim=1).float()
 
 
 class EnsembleLinear(nn.Module):
-    """Each member's own linear layer: N×inputs, or members×N×inputs, to members×N×outputs."""
+    """This is a linear layer for each member, from N×inputs or members×N×inputs to members×N×outputs."""
 
     def __init__(self, members: int, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -36,7 +68,7 @@ class EnsembleLinear(nn.Module):
 
 
 class HMM(Model):
-    """It knows this second's evidence alone, and reads it with a logistic regression."""
+    """The HMM reads this second's evidence alone, with a logistic regression, and filters the result."""
 
     settings: HMMSettings
     exponent: Tensor  # of the ensemble's likelihoods
@@ -69,22 +101,26 @@ class HMM(Model):
     def new_memory(self) -> Memory | None:
         return None
 
-    def known(self, evidence: Tensor, memory: Memory | None = None) -> Tensor:
-        """What the ensemble reads at each second. They are a whole video's, unless they go on from a `memory`."""
+    def ensemble_inputs(self, evidence: Tensor, memory: Memory | None = None) -> Tensor:
+        """Return what the ensemble reads at each second. They are a whole video's, unless a `memory` precedes them."""
         memory = memory or self.new_memory()
         return torch.cat([evidence, memory.add(evidence)], dim=1) if memory else evidence
 
-    def forward(self, known: Tensor) -> Tensor:
-        """Each member's log-probabilities: members×N×phases."""
-        return self.ensemble(known).log_softmax(dim=-1)
+    def forward(self, inputs: Tensor) -> Tensor:
+        """Return each member's log-probabilities, members×N×phases."""
+        return self.ensemble(inputs).log_softmax(dim=-1)
 
     def decode(self, likelihoods: Tensor) -> Tensor:
-        """A whole video's log-likelihoods, T × ... × phases, to the scores of its phases."""
+        """Turn a whole video's log-likelihoods, T × ... × phases, into the scores of its phases."""
         return self.chain.filter(likelihoods, self.chain.start)[0]
 
-    def likelihoods(self, known: Tensor) -> Tensor:
-        plain = self.source.plain_likelihoods(known[:, : self.source.width])
-        return self.exponent * self(known).mean(dim=0).double() + self.plain_exponent * plain.double()
+    def likelihoods(self, evidence: Tensor, memory: Memory | None = None) -> Tensor:
+        """Return the log-likelihoods that the chain reads: the ensemble's, and those of each second's own evidence."""
+        of_ensemble = self(self.ensemble_inputs(evidence, memory)).mean(dim=0).double()
+        return self.exponent * of_ensemble + self.plain_likelihoods(evidence)
+
+    def plain_likelihoods(self, evidence: Tensor) -> Tensor:
+        return self.plain_exponent * self.source.plain_likelihoods(evidence).double()
 
     def probabilities(self, scores: Tensor) -> Tensor:
         return (scores / self.temperature).softmax(dim=-1).float()
@@ -94,7 +130,7 @@ class HMM(Model):
         return self.encoder.input if isinstance(self.encoder, Model) else super().input
 
     def own_stream(self) -> Stream:
-        """On top of another model, it is given that one's probabilities."""
+        """Return the stream of this stage alone. On top of another model, it is given that one's probabilities."""
         return FilterStream(self)
 
     def stream(self) -> Stream:
@@ -107,15 +143,17 @@ class HMM(Model):
 
 
 class OnlineMemory(HMM):
+    """E is the HMM with an MLP that reads the memory of the evidence too."""
+
     settings: MemorySettings
     directions = 1
     usual_share = 0.6
 
     def layers(self) -> list[nn.Module]:
         settings, channels = self.settings, self.source.width
-        known = channels + self.directions * Memory.width(settings.horizons, channels)
+        inputs = channels + self.directions * Memory.width(settings.horizons, channels)
         return [
-            EnsembleLinear(settings.members, known, settings.width),
+            EnsembleLinear(settings.members, inputs, settings.width),
             nn.ReLU(),
             nn.Dropout(settings.dropout),
             EnsembleLinear(settings.members, settings.width, len(self.phases)),
@@ -126,11 +164,17 @@ class OnlineMemory(HMM):
 
 
 class OfflineMemory(OnlineMemory):
+    """E-offline also has a memory of what is still to come, and decodes with Viterbi's algorithm."""
+
     directions = 2
     usual_share, usual_temperature = 0.0, 1.5
 
-    def known(self, evidence: Tensor, memory: Memory | None = None) -> Tensor:
-        return torch.cat([super().known(evidence), self.new_memory().add(evidence.flip(0)).flip(0)], dim=1)
+    def ensemble_inputs(self, evidence: Tensor, memory: Memory | None = None) -> Tensor:
+        return torch.cat([super().ensemble_inputs(evidence), self.new_memory().add(evidence.flip(0)).flip(0)], dim=1)
+
+    def likelihoods(self, evidence: Tensor, memory: Memory | None = None) -> Tensor:
+        """Leave the ensemble out where it has no weight, as after a training on few videos."""
+        return super().likelihoods(evidence) if self.exponent else self.plain_likelihoods(evidence)
 
     def decode(self, likelihoods: Tensor) -> Tensor:
         return self.chain.best_paths(likelihoods)
@@ -142,7 +186,7 @@ class OfflineMemory(OnlineMemory):
 class FilterStream(BatchedStream):
     def reset(self) -> None:
         model = self.model
-        self.total, self.memory = Total.zero(model.source.channels, model.device), model.new_memory()
+        self.total, self.memory = RunningSum.zero(model.source.channels, model.device), model.new_memory()
         self.prior = model.chain.start.clone()
 
     def state(self) -> dict[str, Tensor]:
@@ -152,7 +196,7 @@ class FilterStream(BatchedStream):
     def advance(self, seconds: Tensor) -> Tensor:
         model = self.model
         evidence, self.total = model.source(seconds, self.total)
-        scores, self.prior = model.chain.filter(model.likelihoods(model.known(evidence, self.memory)), self.prior)
+        scores, self.prior = model.chain.filter(model.likelihoods(evidence, self.memory), self.prior)
         return model.probabilities(scores)
 
     def seconds_at_once(self, batch_size: int) -> int:
@@ -160,10 +204,10 @@ class FilterStream(BatchedStream):
 
 
 class WholeVideoStream(Stream):
-    """It answers once the video has ended, and holds only the evidence until then."""
+    """This stream answers once the video has ended, and holds only the evidence until then."""
 
     def reset(self) -> None:
-        self.total = Total.zero(self.model.source.channels, self.model.device)
+        pass
 
     def state(self) -> dict[str, Tensor]:
         return {}
@@ -172,12 +216,12 @@ class WholeVideoStream(Stream):
         raise InputError("this model is offline: it needs the whole video")
 
     def follow(self, seconds: Iterable[Second], batch_size: int) -> Iterator[Tensor]:
-        self.reset()
         model, evidence = self.model, []
+        total = RunningSum.zero(model.source.channels, model.device)
         for chunk in in_chunks(seconds, _SECONDS_AT_ONCE, model.device):
-            found, self.total = model.source(chunk, self.total)
+            found, total = model.source(chunk, total)
             evidence.append(found)
         if evidence:
             with self.inferring():
-                scores = model.decode(model.likelihoods(model.known(torch.cat(evidence))))
+                scores = model.decode(model.likelihoods(torch.cat(evidence)))
             yield model.probabilities(scores)

@@ -11,6 +11,7 @@ from torch.nn import functional
 from mosformer.formats.phases import UNLABELLED
 from mosformer.inference.videos import LabelledVideos
 from mosformer.layers.device import upload
+from mosformer.training.losses import inverse_root_weights
 
 _MOST_FITTED_SECONDS = 20_000  # neighbours are nearly alike
 _ITERATIONS = 60
@@ -20,20 +21,20 @@ _LEAST_PROBABILITY = 0.01  # that counts, so that a few sure mistakes cannot ove
 _CHANNELS_PENALTY = 1e-3
 
 
-class Total(NamedTuple):
-    """Of a video's features so far."""
+class RunningSum(NamedTuple):
+    """This is the sum of a video's features so far."""
 
     sum: Tensor
     seconds: Tensor
 
     @classmethod
-    def zero(cls, channels: int, device: torch.device) -> "Total":
+    def zero(cls, channels: int, device: torch.device) -> "RunningSum":
         zeros = torch.zeros(channels, dtype=torch.float64, device=device)
         return cls(zeros, zeros.new_zeros(()))
 
 
 class Source(nn.Module):
-    """It turns T × `channels` features into T × `width` evidence."""
+    """A source turns T × `channels` features into T × `width` evidence."""
 
     channels: int
     width: int
@@ -53,7 +54,7 @@ class Source(nn.Module):
 
 
 class Outputs(Source):
-    """Another model's probabilities. Only models of release fdc567f scale them."""
+    """This evidence is another model's probabilities. Only models of release fdc567f scale them."""
 
     lowest: Tensor
     span: Tensor
@@ -64,16 +65,18 @@ class Outputs(Source):
         self.register_buffer("lowest", torch.zeros(channels))
         self.register_buffer("span", torch.ones(channels))
 
-    def forward(self, features: Tensor, total: Total) -> tuple[Tensor, Total]:
-        return ((features - self.lowest) / self.span).clamp(0, 1), total
+    def forward(self, features: Tensor, total: RunningSum) -> tuple[Tensor, RunningSum]:
+        return self.scaled(features), total
+
+    def scaled(self, features: Tensor) -> Tensor:
+        return ((features - self.lowest) / self.span).clamp(0, 1)
 
     def learn(self, data: LabelledVideos, parts: Sequence[int], penalty: float) -> list[Tensor]:
-        zero = Total.zero(self.channels, self.span.device)
-        return [self(features, zero)[0] for features in _features(data, self.span.device)]
+        return list(map(self.scaled, _features(data, self.span.device)))
 
 
 class Channels(Outputs):
-    """The input as it is, such as tools. Each channel's range in training becomes 0 to 1."""
+    """This evidence is the input itself, such as tools. Each channel's range in training becomes 0 to 1."""
 
     is_a_classifier = False
     plain_weight: Tensor
@@ -85,10 +88,11 @@ class Channels(Outputs):
         self.register_buffer("plain_bias", torch.zeros(phases))
 
     def learn(self, data: LabelledVideos, parts: Sequence[int], penalty: float) -> list[Tensor]:
-        lowest, highest = torch.cat(list(_features(data, self.span.device))).aminmax(dim=0)
+        features = list(_features(data, self.span.device))
+        lowest, highest = torch.cat(features).aminmax(dim=0)
         self.lowest.copy_(lowest)
         self.span.copy_((highest - lowest).where(highest > lowest, 1))
-        evidence, chosen = super().learn(data, parts, penalty), _fitted_seconds(data)
+        evidence, chosen = list(map(self.scaled, features)), _fitted_seconds(data)
         samples, phases = (_gather(each, chosen).to(self.span.device) for each in (evidence, data.labels))
         shares = _shares(data, chosen).to(phases.device)[:, None]
         weights, biases = _regress(samples[None], phases, shares / shares.sum(), self.phases, _CHANNELS_PENALTY)
@@ -101,7 +105,7 @@ class Channels(Outputs):
 
 
 class Classifier(Source):
-    """The phases' probabilities by two logistic regressions, of two views of the features.
+    """This evidence is the phases' probabilities by two logistic regressions, on two views of the features.
 
     One is the features themselves. The other is their difference from their mean so far, which takes off the look that
     each operation has, but also some of a long phase's own.
@@ -120,12 +124,12 @@ class Classifier(Source):
         self.register_buffer("weight", torch.zeros(_VIEWS, channels, phases))
         self.register_buffer("bias", torch.zeros(_VIEWS, 1, phases))
 
-    def forward(self, features: Tensor, total: Total) -> tuple[Tensor, Total]:
+    def forward(self, features: Tensor, total: RunningSum) -> tuple[Tensor, RunningSum]:
         views, total = self._views(features, total)
         return _probabilities(views, self.weight, self.bias), total
 
     def learn(self, data: LabelledVideos, parts: Sequence[int], penalty: float) -> list[Tensor]:
-        """Returns each video's evidence from a classifier that has not seen its part. The one kept has seen all.
+        """Return each video's evidence from a classifier that has not seen its part. The one kept has seen all.
 
         On its own training videos a classifier is nearly always right, and a memory would learn to trust it.
         """
@@ -151,20 +155,22 @@ class Classifier(Source):
         self.mean.copy_(mean)
         self.deviation.copy_(deviation.where(deviation > 0, 1))
 
-    def _views(self, features: Tensor, total: Total) -> tuple[Tensor, Total]:  # T×channels to views×T×channels
+    def _views(
+        self, features: Tensor, total: RunningSum
+    ) -> tuple[Tensor, RunningSum]:  # T×channels to views×T×channels
         standardised = (features - self.mean) / self.deviation
         sums = total.sum + standardised.cumsum(dim=0, dtype=torch.float64)
         seconds = total.seconds + torch.arange(1, len(features) + 1, device=features.device)
         centred = standardised - (sums / seconds[:, None]).float()
-        return torch.stack([standardised, centred]), Total(sums[-1].clone(), seconds[-1].clone())
+        return torch.stack([standardised, centred]), RunningSum(sums[-1].clone(), seconds[-1].clone())
 
     def _all_views(self, data: LabelledVideos) -> Iterator[Tensor]:
         for features in _features(data, self.mean.device):
-            yield self._views(features, Total.zero(self.channels, features.device))[0]
+            yield self._views(features, RunningSum.zero(self.channels, features.device))[0]
 
 
 def _features(data: LabelledVideos, device: torch.device) -> Iterator[Tensor]:
-    """One video at a time, since all of them may not fit in memory."""
+    """Read one video at a time, since all of them may not fit in memory."""
     return (upload(video.whole().copy(), device) for video in data.videos)
 
 
@@ -176,11 +182,7 @@ def _fitted_seconds(data: LabelledVideos) -> list[Tensor]:
 
 def _shares(data: LabelledVideos, chosen: Sequence[Tensor]) -> Tensor:
     """Weigh the chosen seconds so that all phases count alike, and no long operation decides what one looks like."""
-    in_videos = []
-    for labels in data.labels:
-        _, phase, seconds = labels.unique(return_inverse=True, return_counts=True)
-        in_videos.append(seconds[phase] ** -0.5)
-    shares, phases = _gather(in_videos, chosen), _gather(data.labels, chosen)
+    shares, phases = _gather(map(inverse_root_weights, data.labels), chosen), _gather(data.labels, chosen)
     return shares / phases.bincount(shares)[phases]
 
 
@@ -193,7 +195,7 @@ def _probabilities(views: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 
 
 def _regress(views: Tensor, labels: Tensor, shares: Tensor, phases: int, penalty: float) -> tuple[Tensor, Tensor]:
-    """All classifiers in one pass over the samples. A column of `shares` weighs the samples for one of them.
+    """Fit all classifiers in one pass over the samples. A column of `shares` weighs the samples for one of them.
 
     The weights are views × channels × classifiers × phases, and the biases have 1 in place of the channels.
     """

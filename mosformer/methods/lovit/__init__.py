@@ -17,7 +17,7 @@ RECONSTRUCTION = "A reconstruction: its authors withhold the model, so parts of 
 
 
 class FusionSettings(Section):
-    """The settings of a fusion module."""
+    """These are the settings of a fusion module."""
 
     width: Count = 512
     heads: Count = 8
@@ -42,7 +42,7 @@ class ViTSettings(TrunkSettings):
 
 
 class HistorySettings(ViTSettings):
-    """What LoViT and SKiT see. A row is one second's features."""
+    """These say what LoViT and SKiT see. A row is one second's features."""
 
     rows: Count = 3000
     stride: Count = 1  # seconds from one row to the next

@@ -14,7 +14,7 @@ from mosformer.inference.model import Model
 from mosformer.inference.stream import Stream, WindowStream, ending_at
 from mosformer.layers.device import upload
 from mosformer.layers.temporal import Fusion, ProbSparseLayer
-from mosformer.methods.common.trunk import TrunkModel
+from mosformer.methods.common.network import SubsampledTask, TrunkModel
 from mosformer.methods.lovit import FusionSettings, HistorySettings, LoViTSettings, ViTSettings, WarmCosineTraining
 from mosformer.training.augmentation import ClipJitter
 from mosformer.training.losses import cross_entropy, mean_where_labelled
@@ -28,8 +28,7 @@ _LAST_RATE = 1e-7
 
 
 def fusion(settings: FusionSettings, context: int, rows: int, dropout: float, **options: Any) -> Fusion:
-    layers = settings.encoder_layers, settings.decoder_layers
-    return Fusion((context, rows), settings.width, settings.heads, layers, dropout, **options)
+    return Fusion((context, rows), settings.width, settings.heads, settings.layers, dropout, **options)
 
 
 def initialise(module: nn.Module) -> None:
@@ -42,12 +41,8 @@ def initialise(module: nn.Module) -> None:
         nn.init.normal_(module.in_proj_weight, std=0.01)
 
 
-class WarmCosineTask(SequenceTask):
+class WarmCosineTask(SubsampledTask, SequenceTask):
     settings: WarmCosineTraining
-
-    @property
-    def sample_every(self) -> int:
-        return self.settings.sample_every
 
     def optimiser(self) -> torch.optim.Optimizer:
         settings, trained = self.settings, self.model.trained_parameters().values()
@@ -146,7 +141,7 @@ class Heads(nn.Module):
 
 
 class LocalTransformer(nn.Module):
-    """Each clip is read by itself, and then beside the clip before it."""
+    """This transformer reads each clip by itself, and then beside the clip before it."""
 
     def __init__(self, settings: FusionSettings, channels: int, clip: int, dropout: float) -> None:
         super().__init__()
@@ -190,7 +185,7 @@ class LoViT(Model):
 
 
 class LoViTStream(WindowStream):
-    """Clips end at the second in question, so each second needs the whole network again."""
+    """This stream's clips end at the second in question, so each second needs the whole network again."""
 
     def shown(self, seconds: Tensor) -> Tensor:
         return ending_at(seconds, self.model.window_frames, self.model.window_stride)

@@ -20,7 +20,7 @@ class MoSFormerMethod(Method):
     read_official = deferred(f"{__name__}.checkpoints:read_surgformer")
 
     def settings_for(self, variant: Variant, common: Settings) -> dict[str, Any]:
-        """The top-level `model` and `training` are this method's."""
+        """Lay the variant over the top-level `model` and `training`, which are this method's."""
         overrides = {"model": spell_out(variant.model), "training": variant.training}
         return merge(common.model_dump(include={"model", "training"}), overrides)
 

@@ -22,7 +22,7 @@ _CONSTANT = 1e-12  # the deviation below which a channel is taken never to chang
 
 
 class Standardiser(nn.Module):
-    """Gives each channel the mean 0 and the deviation 1 over the training videos.
+    """This layer gives each channel the mean 0 and the deviation 1 over the training videos.
 
     A dataset's features may be few and in any units, and normalising across them would lose what they say.
     """
@@ -47,7 +47,7 @@ class Standardiser(nn.Module):
 
 
 class TemporalTransformer(nn.Module):
-    """A cls token attends to the features of the window's frames."""
+    """In this backbone, a cls token attends to the features of the window's frames."""
 
     def __init__(self, settings: BackboneSettings, frames: int, channels: int, standardises: bool) -> None:
         super().__init__()

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from mosformer.config.model import ModelSettings
 from mosformer.errors import first_line
 from mosformer.inference.model import Model
-from mosformer.layers.attention_over_time import DEFAULT_WAY, WAYS, Way
+from mosformer.layers.attention import DEFAULT_KERNEL, KERNELS, Kernel
 from mosformer.layers.device import free_memory, lacks_memory, mixed_precision, relative_error, working_dtype
 from mosformer.layers.timing import Stopwatch
 from mosformer.methods.mosformer.surgformer import Block, DropPath, Surgformer
@@ -41,16 +41,16 @@ class _Case(NamedTuple):
 
 
 class _CompiledBlocks:
-    """Runs a block by a graph that has passed its check, if there is one."""
+    """This runs a block by a graph that has passed its check, if there is one."""
 
     def __init__(self) -> None:
         self.passed: dict[_Case, bool] = {}
-        self.on_trial: _Case | None = None
+        self.being_checked: _Case | None = None
         self.compiled: Callable[..., Any] | None = None
 
     def __call__(self, block: Block, cls: Tensor, patches: Tensor) -> Any:
         case = _Case.of(block.training, len(cls))
-        if case != self.on_trial and not self.passed.get(case):
+        if case != self.being_checked and not self.passed.get(case):
             return block(cls, patches)
         self.compiled = self.compiled or torch.compile(Block.forward, dynamic=False)
         if not block.training:
@@ -60,7 +60,7 @@ class _CompiledBlocks:
             return self.compiled(block, cls, patches)
 
     def _stance(self) -> AbstractContextManager[Any]:
-        if self.on_trial:
+        if self.being_checked:
             return torch._dynamo.config.patch(recompile_limit=_MOST_GRAPHS)
         return torch.compiler.set_stance("eager_on_recompile")
 
@@ -79,7 +79,7 @@ def compile_blocks(model: Model, clips: Tensor, training: bool) -> bool:
         blocks = backbone.run_block = _CompiledBlocks()
     for count in [len(clips)] if training else [len(clips), 1]:
         if (case := _Case.of(training, count)) not in blocks.passed and not blocks.has_failed(training):
-            with _without_chance(model, training):
+            with _without_drop_path(model, training):
                 blocks.passed[case] = _passes(model, blocks, clips[:count], case)
     return not blocks.has_failed(training)
 
@@ -94,7 +94,7 @@ def _passes(model: Model, blocks: _CompiledBlocks, clips: Tensor, case: _Case) -
     try:
         exact = _outcomes(model, clips, micro_batch=1, rounded=False)
         plain = _outcomes(model, clips, micro_batch=1, rounded=True)
-        blocks.on_trial = case
+        blocks.being_checked = case
         tuned = _outcomes(model if case.training else model.inference_copy(), clips, len(clips), rounded=True)
         _require_close(tuned, plain, exact)
     except Exception as error:  # a missing compiler, an old card, a fault in a kernel
@@ -103,7 +103,7 @@ def _passes(model: Model, blocks: _CompiledBlocks, clips: Tensor, case: _Case) -
         log.warning("the compiled model cannot be used, so the slower plain one is: %s", first_line(error))
         return False
     finally:
-        blocks.passed, blocks.on_trial = earlier, None
+        blocks.passed, blocks.being_checked = earlier, None
     return True
 
 
@@ -114,7 +114,7 @@ def _require_close(tuned: Sequence[Tensor], plain: Sequence[Tensor], exact: Sequ
 
 
 @contextmanager
-def _without_chance(model: Model, training: bool) -> Iterator[None]:
+def _without_drop_path(model: Model, training: bool) -> Iterator[None]:
     """Run the code that training or inference will, but with nothing dropped."""
     chances = {part: part.keep_chance for part in model.modules() if isinstance(part, DropPath)}
     for part, chance in chances.items():
@@ -140,23 +140,23 @@ def _outcomes(model: Model, clips: Tensor, micro_batch: int, rounded: bool) -> l
     return [torch.cat(features).detach(), *([torch.stack(gradients).sum(dim=0)] if gradients else [])]
 
 
-def fastest_way(settings: ModelSettings, clips: int, device: torch.device, training: bool) -> str:
-    """Time the ways to attend over time, and name the fastest. One that fails or gives other results is left out."""
+def fastest_kernel(settings: ModelSettings, clips: int, device: torch.device, training: bool) -> str:
+    """Time the kernels to attend over time, and name the fastest. One that fails or gives other results is left out."""
     seconds = {}
-    for name, way in WAYS.items():
+    for name, kernel in KERNELS.items():
         try:
             inputs = _noise(settings, clips, device, training)
-            _require_right(way, [qkv[:1] for qkv in inputs], settings.backbone.heads)
-            work = partial(_attended, way, inputs, settings.backbone.heads)
+            _require_right(kernel, [qkv[:1] for qkv in inputs], settings.backbone.heads)
+            work = partial(_attended, kernel, inputs, settings.backbone.heads)
             seconds[name] = Stopwatch(device).best(work, _ROUNDS, _CALLS)  # The first round sets the kernels up.
         except (RuntimeError, ArithmeticError) as error:
             log.info("attention over time: `%s` is left out: %s", name, first_line(error))
     inputs = []
     free_memory()
     times = ", ".join(f"{name} {1000 * each:.2f} ms" for name, each in seconds.items())
-    if DEFAULT_WAY in seconds:
-        seconds[DEFAULT_WAY] /= _LEAST_GAIN
-    fastest = min(seconds, key=seconds.__getitem__, default=DEFAULT_WAY)
+    if DEFAULT_KERNEL in seconds:
+        seconds[DEFAULT_KERNEL] /= _LEAST_GAIN
+    fastest = min(seconds, key=seconds.__getitem__, default=DEFAULT_KERNEL)
     log.info("attention over time: `%s` is chosen (%s)", fastest, times)
     return fastest
 
@@ -172,16 +172,17 @@ def _noise(settings: ModelSettings, clips: int, device: torch.device, training: 
     ]
 
 
-def _attended(way: Way, inputs: Sequence[Tensor], heads: int) -> list[Tensor]:
-    """Return a way's outputs or, in training, its gradients."""
+def _attended(kernel: Kernel, inputs: Sequence[Tensor], heads: int) -> list[Tensor]:
+    """Return a kernel's outputs or, in training, its gradients."""
     with mixed_precision(inputs[0].device):
-        outputs = [way(qkv, heads) for qkv in inputs]
+        outputs = [kernel(qkv, heads) for qkv in inputs]
     if not outputs[0].requires_grad:
         return outputs
     return list(torch.autograd.grad(outputs, inputs, [output.detach() for output in outputs]))
 
 
-def _require_right(way: Way, inputs: Sequence[Tensor], heads: int) -> None:
-    for found, usual in zip(_attended(way, inputs, heads), _attended(WAYS[DEFAULT_WAY], inputs, heads), strict=True):
+def _require_right(kernel: Kernel, inputs: Sequence[Tensor], heads: int) -> None:
+    expected = _attended(KERNELS[DEFAULT_KERNEL], inputs, heads)
+    for found, usual in zip(_attended(kernel, inputs, heads), expected, strict=True):
         if not (error := relative_error(found, usual)) <= _ERROR:
             raise ArithmeticError(f"its results are off by {error:.1e}")

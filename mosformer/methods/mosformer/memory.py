@@ -21,7 +21,7 @@ _EMPTY = -1
 
 
 class Recall(NamedTuple):
-    """What the memory holds for each of B clips."""
+    """This is what the memory holds for each of B clips."""
 
     steps: Tensor  # B×phases, whole steps spent in each phase
     present: Tensor  # B×phases, the history's mask
@@ -29,7 +29,7 @@ class Recall(NamedTuple):
     cached: Tensor  # B×offsets, the impressions' mask
 
     def flipped(self, flips: Tensor) -> "Recall":
-        """Where `flips` is not 0, an entry of the history is erased or, if absent, invented with that many steps."""
+        """Erase each entry of the history where `flips` is not 0 or, if it is absent, invent that many steps."""
         return self._replace(steps=torch.where(flips > 0, flips, self.steps), present=self.present ^ (flips > 0))
 
 
@@ -39,7 +39,7 @@ class Output(NamedTuple):
 
 
 class Memory:
-    """The history and impressions of several videos. Seconds count from the start of a video's timeline.
+    """This holds the history and impressions of several videos. Seconds count from the start of each timeline.
 
     Each video has a ring of slots, one a second. Training reaches any second at any time, and so takes a slot
     for each. In time order a ring as long as the furthest offset is enough, however long the video.
@@ -60,12 +60,12 @@ class Memory:
 
     @classmethod
     def online(cls, model: Model, videos: int, lookahead: int) -> "Memory":
-        """An empty memory for videos that will be seen in time order, up to `lookahead` seconds at once."""
+        """Make an empty memory for videos that will be seen in time order, up to `lookahead` seconds at once."""
         return cls(model, [max(model.settings.impressions.offsets) + lookahead] * videos)
 
     @classmethod
     def from_labels(cls, model: Model, labels: Sequence[Tensor]) -> "Memory":
-        """A memory that holds the true history of every second, and no impressions yet."""
+        """Make a memory that holds the true history of every second, and no impressions yet."""
         memory = cls(model, [len(phases) for phases in labels])
         memory._spent = torch.cat([memory._one_hot(phases).cumsum(0) for phases in labels]).to(model.device)
         return memory
@@ -101,19 +101,19 @@ class Memory:
         return self._spent[self._slots(videos, seconds - 1)] * (seconds > 0)[..., None]
 
     def state(self) -> dict[str, Tensor]:
-        """The memory's own tensors: save them, or copy saved ones into them."""
+        """Return the memory's own tensors, to be saved or copied into."""
         return {"spent": self._spent, "tokens": self._tokens, "token_seconds": self._token_seconds}
 
     def _slots(self, videos: Tensor, seconds: Tensor) -> Tensor:
         return self._starts[videos] + seconds % self._lengths[videos]
 
     def _one_hot(self, phases: Tensor) -> Tensor:
-        """An unlabelled second counts towards no phase."""
+        """Encode phases so that an unlabelled second counts towards none."""
         return functional.one_hot(phases.clamp(min=0), self._spent.shape[1]) * (phases != UNLABELLED)[..., None]
 
 
 def sinusoid(positions: Tensor, width: int) -> Tensor:
-    """The transformer's usual encoding: sines in the even channels and cosines in the odd ones."""
+    """Return the usual position code, with sines in the even channels and cosines in the odd ones."""
     angles = (
         positions[..., None] * (-math.log(10_000) / width * torch.arange(0, width, 2, device=positions.device)).exp()
     )
@@ -134,7 +134,7 @@ class MaskedBlock(nn.Module):
 
 
 class Summariser(nn.Module):
-    """A learned token attends to the visible entries. It always sees itself, so there may be none."""
+    """In this transformer, a learned token attends to itself and to the visible entries, which may be none."""
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()

@@ -19,7 +19,7 @@ from mosformer.layers.device import upload
 from mosformer.layers.inputs import PixelInput
 from mosformer.methods.mosformer.backbones import Standardiser, build_backbone
 from mosformer.methods.mosformer.checkpoints import start_from
-from mosformer.methods.mosformer.compilation import compile_blocks, fastest_way
+from mosformer.methods.mosformer.compilation import compile_blocks, fastest_kernel
 from mosformer.methods.mosformer.memory import HistoryEncoder, ImpressionEncoder, Memory, Output, Recall
 from mosformer.methods.mosformer.stream import MoSFormerStream
 from mosformer.methods.mosformer.surgformer import Surgformer
@@ -31,7 +31,7 @@ WeightedRecalls = Sequence[tuple[float, Recall]]
 
 
 class MoSFormer(Model):
-    """With both memories switched off, this is Surgformer."""
+    """MoSFormer is a backbone with two memories. With both switched off, it is Surgformer."""
 
     mixes_precision = True
     settings: ModelSettings
@@ -65,7 +65,7 @@ class MoSFormer(Model):
         return MoSFormerStream(self)
 
     def round_weights(self, dtype: torch.dtype) -> None:
-        """Also fold each block's last two temporal layers into one, from their exact weights."""
+        """Round the weights, and fold each block's last two temporal layers into one from their exact weights."""
         exact: Any = self.backbone
         super().round_weights(dtype)
         if isinstance(self.backbone, Surgformer):
@@ -84,11 +84,11 @@ class MoSFormer(Model):
     def choose_kernels(self, samples: int, training: bool) -> dict[str, str]:
         if self.device.type != "cuda" or not isinstance(self.backbone, Surgformer):
             return {}
-        return {_OVER_TIME: fastest_way(self.settings, samples, self.device, training)}
+        return {_OVER_TIME: fastest_kernel(self.settings, samples, self.device, training)}
 
     def use_kernels(self, choices: Mapping[str, str]) -> None:
         if _OVER_TIME in choices and isinstance(self.backbone, Surgformer):
-            self.backbone.attend_over_time_by(choices[_OVER_TIME])
+            self.backbone.use_temporal_kernel(choices[_OVER_TIME])
             self._has_chosen_kernels = True
 
     def compile_for_training(self, inputs: Tensor) -> None:
@@ -113,7 +113,7 @@ class MoSFormer(Model):
         return self.input.view(upload(np.stack(windows), self.device))
 
     def _as_windows(self, clips: Tensor) -> Tensor:
-        """Users call the model with pixels even where a frozen encoder stands before the backbone."""
+        """Check the clips, and encode them if a user gives pixels where a frozen encoder precedes the backbone."""
         of_pixels = (self.window_frames, *PixelInput.of(self.description).shape)
         if clips.is_floating_point() and clips.shape[1:] == self.window_shape:
             return clips

@@ -32,7 +32,7 @@ Erasure = tuple[int, ...]  # phases
 
 
 class Lanes:
-    """Operations in progress, one to a lane: their recent frames, their memory, and how far each has got."""
+    """This is a batch of videos in progress. Each has a lane, with its recent frames, its memory and its position."""
 
     def __init__(self, model: Model, count: int = 1, lookahead: int = 1) -> None:
         impressions, device = model.settings.impressions, model.device
@@ -45,11 +45,11 @@ class Lanes:
         self.shown, self.decided = np.zeros(count, np.int64), np.zeros(count, np.int64)
 
     def restart(self, lane: int) -> None:
-        """What the lane's rings still hold does no harm: every slot is written before it is read."""
+        """Begin another video in a lane. Its rings need no clearing, as every slot is written before it is read."""
         self.shown[lane] = self.decided[lane] = 0
 
     def state(self) -> dict[str, Tensor]:
-        """The lanes' own tensors: save them, or copy saved ones into them."""
+        """Return the lanes' own tensors, to be saved or copied into."""
         counters = {"shown": torch.from_numpy(self.shown), "decided": torch.from_numpy(self.decided)}
         return {"frames": self.frames, **counters, **self.memory.state()}
 
@@ -70,13 +70,13 @@ class Lanes:
         return Output._make(map(torch.cat, zip(*self.model.batch_limit.run(run_part, len(pixels)), strict=True)))
 
     def inputs(self, lanes: Sequence[int], length: int) -> tuple[Tensor, Recall]:
-        """The windows and the memory of each lane's next `length` seconds."""
+        """Return the windows and the memory of each lane's next `length` seconds."""
         videos, seconds = (each.flatten() for each in self._places(lanes, length))
         pixels = self.frames[videos[:, None], windows_at(seconds, self.model) % self.frames.shape[1]]
         return pixels, self.memory.recall(videos, seconds)
 
     def decide(self, lanes: Sequence[int], length: int = 1, true_phases: Tensor | None = None) -> list[Tensor]:
-        """The probabilities of each lane's next seconds: at least one, and at most `length`.
+        """Return the probabilities of each lane's next seconds: at least one, and at most `length`.
 
         History goes on with the model's own predictions, unless `true_phases` (lanes × length) are given.
         """
@@ -143,8 +143,8 @@ def _run(model: Model, pixels: Tensor, recall: Recall) -> Output:
         return model(clips, [(1.0, recall)])
 
 
-class Replayed:
-    """Runs `forward` as a CUDA graph, for inputs of one shape. A single clip is bound by launches, not by work."""
+class CudaGraphed:
+    """This runs `forward` as a CUDA graph, for inputs of one shape, since a single clip is bound by launches."""
 
     def __init__(self, forward: Forward) -> None:
         self.forward = forward
@@ -184,10 +184,10 @@ class Replayed:
 
 
 class MoSFormerStream(Stream):
-    """Its live step uses tensors alone, so that it can be exported. Recorded videos go through `Lanes`."""
+    """This stream's live step uses tensors alone, so it can be exported. Recorded videos go through `Lanes`."""
 
-    def __init__(self, model: Model, replayed: bool = True) -> None:
-        self.replayed = replayed
+    def __init__(self, model: Model, graphed: bool = True) -> None:
+        self.graphed = graphed
         super().__init__(model)
 
     def reset(self) -> None:
@@ -201,7 +201,7 @@ class MoSFormerStream(Stream):
     def step(self, second: Tensor) -> Tensor:
         if self.forward is None:
             plain = partial(_run, self.model.inference_copy())
-            self.forward = Replayed(plain) if self.replayed else plain
+            self.forward = CudaGraphed(plain) if self.graphed else plain
         video, now, ring = torch.zeros_like(self.now), self.now, self.frames.shape[1]
         self.frames[video, now % ring] = second[None]
         window = self.frames[video[:, None], windows_at(now, self.model) % ring]
@@ -247,7 +247,7 @@ def predict_without(
     erasures: Sequence[Erasure],
     history: Tensor | None = None,
 ) -> dict[Erasure, Tensor]:
-    """The probabilities of the seconds from `start` up to `end`, under each erasure.
+    """Return the probabilities of the seconds from `start` up to `end`, under each erasure.
 
     Only the history's masks are edited: steps and impressions stay those of the unedited run. That run makes its
     own history, unless `history` gives the phases that it predicted when it was first made.

@@ -10,8 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mosformer.config.model import BackboneSettings, WindowSettings
-from mosformer.layers.attention import Attention, HierarchicalAttention, Mlp, PatchEmbed
-from mosformer.layers.attention_over_time import DEFAULT_WAY, WAYS
+from mosformer.layers.attention import DEFAULT_KERNEL, KERNELS, Attention, HierarchicalAttention, Mlp, PatchEmbed
 
 NORM_EPS = 1e-6
 TOKEN_STD = 0.02
@@ -22,7 +21,7 @@ def learned_token(*shape: int) -> nn.Parameter:
 
 
 class DropPath(nn.Module):
-    """Stochastic depth, by row. Unlike timm's it keeps its rate in a tensor, so blocks share one compilation."""
+    """This is stochastic depth by row. Unlike timm's, its rate is a tensor, so that blocks share one compilation."""
 
     keep_chance: Tensor
 
@@ -38,6 +37,8 @@ class DropPath(nn.Module):
 
 
 class Block(nn.Module):
+    """A block attends over time, then over space, and then applies an MLP."""
+
     def __init__(self, settings: BackboneSettings, drop_path: float, is_last: bool) -> None:
         super().__init__()
         width, heads = settings.width, settings.heads
@@ -51,7 +52,7 @@ class Block(nn.Module):
         self.norm2 = nn.LayerNorm(width, NORM_EPS)
         self.mlp = Mlp(width, round(width * settings.mlp_ratio))
         self.drop_path = DropPath(drop_path)  # its rows: patch positions in time, frames in space, clips in the MLP
-        self.way = DEFAULT_WAY  # to attend over time
+        self.kernel = DEFAULT_KERNEL  # to attend over time
         self.folded: tuple[Tensor, Tensor] | None = None  # what `fold` gives, where the weights no longer change
 
     def forward(self, cls: Tensor, patches: Tensor) -> tuple[Tensor, Tensor]:  # B×D, B×T×K×D
@@ -66,13 +67,13 @@ class Block(nn.Module):
         return cls, patches
 
     def fold(self) -> tuple[Tensor, Tensor]:
-        """Temporal attention's last projection and temporal_fc as one weight and bias, but for the latter's bias."""
+        """Join temporal attention's last projection and temporal_fc into one layer, but for the latter's bias."""
         first, second = self.temporal_attn.last_projection, self.temporal_fc
         with torch.autocast(second.weight.device.type, enabled=False):  # so that the weights are rounded only once
             return second.weight @ first.weight, second.weight @ first.bias
 
     def _over_time(self, patches: Tensor) -> Tensor:
-        tracks = self.temporal_attn.over_time(self.temporal_norm1(patches.transpose(1, 2)), WAYS[self.way])
+        tracks = self.temporal_attn.over_time(self.temporal_norm1(patches.transpose(1, 2)), KERNELS[self.kernel])
         tracks = functional.linear(tracks.flatten(0, 1), *(self.folded or self.fold()))  # BK×T×D
         # Dropping scales rows, so it may as well come after the weights of temporal_fc, though not after its bias.
         tracks = self.drop_path(tracks) + self.temporal_fc.bias
@@ -121,12 +122,12 @@ class Surgformer(nn.Module):
             cls, patches = self.run_block(block, cls, patches)
         return self.norm(cls)
 
-    def attend_over_time_by(self, way: str) -> None:
+    def use_temporal_kernel(self, kernel: str) -> None:
         for block in self.modules():
-            if isinstance(block, Block) and block.way != way:
-                block.way, self.run_block = way, _run_plainly  # any graphs were for the other way
+            if isinstance(block, Block) and block.kernel != kernel:
+                block.kernel, self.run_block = kernel, _run_plainly  # any graphs were for the other kernel
 
     def layers(self) -> list[list[nn.Parameter]]:
-        """The parameters whose learning rate decays towards the input, from the input upwards."""
+        """Return the parameters whose learning rate decays towards the input, from the input upwards."""
         embeddings = [self.cls_token, self.pos_embed, self.time_embed, *self.patch_embed.parameters()]
         return [embeddings, *(list(block.parameters()) for block in self.blocks)]

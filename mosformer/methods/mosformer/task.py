@@ -30,8 +30,8 @@ _MOST_INVENTED_STEPS = 11
 _REFERENCE_BATCH = 64
 
 
-class Ingredient(NamedTuple):
-    """The seconds that went into each clip of the whole batch, and their share of it."""
+class MixupPart(NamedTuple):
+    """This names the seconds that went into each clip of the whole batch, and their share of it."""
 
     share: float
     videos: Tensor
@@ -41,7 +41,7 @@ class Ingredient(NamedTuple):
 
 @dataclass(frozen=True)
 class MixedBatch(Batch):
-    ingredients: list[Ingredient]  # the dominant one first
+    mixup_parts: list[MixupPart]  # the dominant one first
     flips: Tensor | None  # B×phases: where not 0, the history's entry is erased, or invented with that many steps
 
 
@@ -75,12 +75,12 @@ class MoSFormerTask(WindowTask):
         can_cut = isinstance(self.model.input, PixelInput)
         mixed, share = mix(clips, partners, settings, self.rng(_MIXING, draw.step), can_cut)
         samples = upload(draw.samples, device)
-        ingredients = [Ingredient(share, *samples.T)]
+        mixup_parts = [MixupPart(share, *samples.T)]
         if share < 1:
-            ingredients.append(Ingredient(1 - share, *samples.roll(1, dims=0).T))
-        ingredients.sort(key=lambda each: each.share, reverse=True)
+            mixup_parts.append(MixupPart(1 - share, *samples.roll(1, dims=0).T))
+        mixup_parts.sort(key=lambda each: each.share, reverse=True)
         flips = upload(self._flips(size, draw.step), device) if settings.history_flips else None
-        return MixedBatch(mixed, upload(draw.rows, device), ingredients[0].phases, draw.counts, ingredients, flips)
+        return MixedBatch(mixed, upload(draw.rows, device), mixup_parts[0].phases, draw.counts, mixup_parts, flips)
 
     def _views(self, stored: Tensor, rows: Rows, step: int) -> Tensor:
         if not isinstance(seen_as := self.model.input, PixelInput):
@@ -94,7 +94,7 @@ class MoSFormerTask(WindowTask):
 
     def loss(self, batch: MixedBatch) -> Tensor:
         recalls, targets, rows = [], [], batch.rows
-        for share, videos, seconds, phases in batch.ingredients:
+        for share, videos, seconds, phases in batch.mixup_parts:
             recall = self.memory.recall(videos[rows], seconds[rows])
             recalls.append((share, recall if batch.flips is None else recall.flipped(batch.flips[rows])))
             targets.append(share * functional.one_hot(phases[rows], len(self.model.phases)))
@@ -111,8 +111,8 @@ class MoSFormerTask(WindowTask):
         set_learning_rate(optimiser, learning_rate(step, self.steps_per_epoch, self.settings))
 
     def after_step(self, batch: MixedBatch) -> None:
-        """Only now, and on all ranks alike, so that what a clip recalls is the same however its batch was divided."""
-        dominant = batch.ingredients[0]
+        """Store the impressions only now, on all ranks alike, so that it does not matter how a batch was divided."""
+        dominant = batch.mixup_parts[0]
         self.memory.store_impressions(dominant.videos, dominant.seconds, self.ranks.sum(self._tokens)[: batch.size])
         self._tokens.zero_()
 
@@ -122,12 +122,12 @@ class MoSFormerTask(WindowTask):
         return super().recognise(videos)
 
     def state(self) -> dict[str, Tensor]:
-        """The history is not among it, as it follows from the labels."""
+        """Return the impressions. The history follows from the labels."""
         return {name: tensor for name, tensor in self.memory.state().items() if name != "spent"}
 
 
 def _partners(draw: Draw) -> Rows:
-    """Each clip is mixed with the one before it in the whole batch."""
+    """Return the clip that each one is mixed with, which is the one before it in the whole batch."""
     return (draw.rows - 1) % len(draw.samples)
 
 
@@ -158,7 +158,7 @@ def build_optimiser(model: MoSFormer, settings: TrainingSettings) -> torch.optim
 
 
 def learning_rate(step: int, steps_per_epoch: int, settings: TrainingSettings) -> float:
-    """A linear warm-up from 0, then a cosine down to the final rate."""
+    """Return the rate after a linear warm-up from 0, and then a cosine down to the final rate."""
     scale = settings.batch_size / _REFERENCE_BATCH
     peak, final = scale * settings.learning_rate, scale * settings.final_learning_rate
     epoch = step / steps_per_epoch

@@ -12,18 +12,23 @@ from torch import Tensor, nn
 from mosformer.config.description import ModelDescription
 from mosformer.errors import InputError
 from mosformer.formats.phases import UNLABELLED
-from mosformer.inference.model import Model, require_features
-from mosformer.inference.stream import BatchedStream, Stream
+from mosformer.inference.model import Model
 from mosformer.inference.videos import LabelledVideos, Video, in_chunks
 from mosformer.layers.checkpoints import numbered_phases
 from mosformer.layers.device import upload
-from mosformer.layers.temporal import CausalStack, Past, named_past
-from mosformer.methods.common.official import Imported, OfficialFiles, without_trunk
-from mosformer.methods.common.trunk import TrunkModel
+from mosformer.layers.temporal import Cache, CausalStack
+from mosformer.methods.common.network import (
+    CausalNetwork,
+    Imported,
+    OfficialFiles,
+    SubsampledTask,
+    TrunkModel,
+    without_trunk,
+)
 from mosformer.methods.mtms_tcn import UNNORMALISED, MTMSSettings, MTMSTraining, TrunkTraining
 from mosformer.training.augmentation import saturate, turn
 from mosformer.training.losses import balanced_weights, weighted_cross_entropy
-from mosformer.training.sampling import VideoTask, WindowTask, padded_labels
+from mosformer.training.sampling import VideoTask, padded_labels
 from mosformer.training.task import Batch, Draw, Rows, Tally, Task
 
 # The fixed copies of every training frame.
@@ -65,14 +70,14 @@ class TrackLogits(NamedTuple):
     steps: Tensor | None  # stacks×...×T×steps
 
 
-class MTMSTCN(Model):
+class MTMSTCN(CausalNetwork):
     settings: MTMSSettings
 
     def __init__(self, description: ModelDescription) -> None:
         super().__init__(description)
-        (self.channels,), sizes, settings = self.input.shape, _track_sizes(self), self.settings
-        inputs = [self.channels, sum(sizes)][: settings.stacks]
-        self.stacks: Any = nn.ModuleList(
+        sizes, settings = _track_sizes(self), self.settings
+        inputs = [*self.input.shape, sum(sizes)][: settings.stacks]
+        self.stacks = nn.ModuleList(
             CausalStack(channels, settings.width, settings.layers, settings.dropout) for channels in inputs
         )
         self.heads: Any = nn.ModuleList(
@@ -81,39 +86,17 @@ class MTMSTCN(Model):
 
     def forward(self, features: Tensor) -> TrackLogits:
         """Recognise whole videos from their features: T×channels, or B×T×channels."""
-        require_features(features, self.channels)
-        videos = features if features.ndim == 3 else features[None]
-        tracks, _ = self.go_on(videos, self.empty_past(len(videos)))
-        phases, *steps = tracks if features.ndim == 3 else (track[:, 0] for track in tracks)
+        phases, *steps = self.outputs(features)
         return TrackLogits(phases[-1, ..., : len(self.phases)], phases, steps[0] if steps else None)
 
-    def empty_past(self, videos: int) -> Past:
-        return [stack.empty_past(videos) for stack in self.stacks]
-
-    def go_on(self, features: Tensor, past: Past) -> tuple[list[Tensor], Past]:
-        """Turn B×T×channels into each track's logits, stacks×B×T×classes."""
-        inputs, by_stack, new_past = features.transpose(1, 2), [], []
-        for stack, heads, earlier in zip(self.stacks, self.heads, past, strict=True):
+    def forward_cached(self, features: Tensor, cache: Cache) -> tuple[list[Tensor], Cache]:
+        inputs, by_stack, new_cache = features.transpose(1, 2), [], []
+        for stack, heads, earlier in zip(self.stacks, self.heads, cache, strict=True):
             hidden, kept = stack(inputs, earlier)
             by_stack.append([head(hidden) for head in heads])
             inputs = torch.cat([logits.softmax(dim=1) for logits in by_stack[-1]], dim=1)
-            new_past.append(kept)
-        return [torch.stack(track).mT for track in zip(*by_stack, strict=True)], new_past
-
-    def stream(self) -> Stream:
-        return MTMSStream(self)
-
-
-class MTMSStream(BatchedStream):
-    def reset(self) -> None:
-        self.past: Past = self.model.empty_past(videos=1)
-
-    def state(self) -> dict[str, Tensor]:
-        return named_past(self.past)
-
-    def advance(self, seconds: Tensor) -> Tensor:
-        (phases, *_), self.past = self.model.go_on(seconds[None], self.past)
-        return phases[-1, 0, :, : len(self.model.phases)].softmax(dim=-1)
+            new_cache.append(kept)
+        return [torch.stack(track).mT for track in zip(*by_stack, strict=True)], new_cache
 
 
 @dataclass(frozen=True)
@@ -131,7 +114,7 @@ def _tracks(data: LabelledVideos) -> list[Sequence[Tensor]]:
 
 
 class MultiTask(Task):
-    """Both stages weigh each track's classes by themselves, and validate on the seconds of both tracks together."""
+    """This task weighs the classes of phases and of steps by themselves, and validates on both together."""
 
     pools_validation = True
 
@@ -157,12 +140,8 @@ class MultiTask(Task):
         return tallies
 
 
-class TrunkTask(MultiTask, WindowTask):
+class TrunkTask(MultiTask, SubsampledTask):
     settings: TrunkTraining
-
-    @property
-    def sample_every(self) -> int:
-        return self.settings.sample_every
 
     def list_samples(self) -> Rows:  # video, second, phase, copy
         plain = super().list_samples()
@@ -208,7 +187,7 @@ class MTMSTask(MultiTask, VideoTask):
         return StepBatch(**vars(super().assemble(draw, stored)), all_steps=all_steps)
 
     def loss(self, batch: Any) -> Tensor:
-        tracks, _ = self.model.go_on(batch.inputs, self.model.empty_past(len(batch.inputs)))
+        tracks = self.model.outputs(batch.inputs)
         terms = [
             weighted_cross_entropy(logits, labelled, weights) + self.settings.smoothing * smoothing(logits, batch)
             for stacks, labelled, weights in zip(tracks, batch.tracks, self.weights, strict=True)
@@ -218,14 +197,14 @@ class MTMSTask(MultiTask, VideoTask):
 
     def logits_of(self, video: Video) -> Iterable[Tensor]:
         features = upload(np.array(video.whole()), self.model.device)
-        return [track[-1, 0] for track in self.model.go_on(features[None], self.model.empty_past(videos=1))[0]]
+        return [stacks[-1] for stacks in self.model.outputs(features)]
 
     def optimiser(self) -> torch.optim.Optimizer:
         return torch.optim.Adam(self.model.trained_parameters().values(), self.settings.learning_rate)
 
 
 def smoothing(logits: Tensor, batch: Batch) -> Tensor:
-    """MS-TCN's penalty on change, for B×T×classes. Like padding, a second without a phase does not count."""
+    """Return MS-TCN's penalty on change, for B×T×classes. Like padding, a second without a phase does not count."""
     beliefs, counts = logits.log_softmax(dim=-1), batch.phases[:, 1:] != UNLABELLED
     changes = (beliefs[:, 1:] - beliefs[:, :-1].detach()).square().clamp(max=_LARGEST_CHANGE).mean(dim=-1)
     return ((changes * counts).sum(dim=1) / counts.sum(dim=1).clamp(min=1)).mean()
@@ -245,7 +224,7 @@ _OUR_NAMES: dict[str, str | None] = {
 def read_official(
     files: Sequence[Path], trunk: str | None = None, size: int | None = None, phases: int | None = None
 ) -> Imported:
-    """With `phases` one fewer than its outputs, the last is passed over, as BernBypass70's weights need."""
+    """Read official weights. With `phases` one fewer than the outputs, as for BernBypass70, the last is spare."""
     official, part = OfficialFiles(files), "second stage of MTMS-TCN"
     width, channels = official.require("stage1.conv_1x1.weight", part).shape[:2]
     stacks, weights = 2 if official.has(r"stage2\.") else 1, official.renamed(_OUR_NAMES)

@@ -40,7 +40,7 @@ class TeCNOTraining(StageSettings):
 
 
 class TeCNOTrunk(Method):
-    """The first stage. By itself, it recognises each frame alone."""
+    """This is TeCNO's first stage. By itself, it recognises each frame alone."""
 
     model_settings, training_settings = TrunkSettings, TrunkTraining
     reads = "pixels"

@@ -10,18 +10,22 @@ from torch import Tensor, nn
 
 from mosformer.config.description import ModelDescription
 from mosformer.errors import InputError
-from mosformer.inference.model import Model, require_features
-from mosformer.inference.stream import BatchedStream
 from mosformer.layers.checkpoints import numbered_phases
 from mosformer.layers.device import upload
-from mosformer.layers.temporal import CausalStack, Past, named_past
+from mosformer.layers.temporal import Cache, CausalStack
 from mosformer.methods.common import StackSettings
-from mosformer.methods.common.official import Imported, OfficialFiles, without_trunk
-from mosformer.methods.common.trunk import TrunkModel
+from mosformer.methods.common.network import (
+    CausalNetwork,
+    Imported,
+    OfficialFiles,
+    SubsampledTask,
+    TrunkModel,
+    without_trunk,
+)
 from mosformer.methods.tecno import MEAN, STD, TrunkTraining
 from mosformer.training.augmentation import warp
 from mosformer.training.losses import class_weights, weighted_cross_entropy
-from mosformer.training.sampling import VideoTask, WindowTask
+from mosformer.training.sampling import VideoTask
 from mosformer.training.task import AUGMENTING, Batch, Draw
 
 # The bounds of a warp: its shift across and down, its scale, and its angle in degrees.
@@ -40,16 +44,12 @@ class Trunk(TrunkModel):
         return self.fc_phase(clips[:, -1])
 
 
-class TrunkTask(WindowTask):
+class TrunkTask(SubsampledTask):
     settings: TrunkTraining
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.weights = class_weights(self, self.settings.class_weights)
-
-    @property
-    def sample_every(self) -> int:
-        return self.settings.sample_every
 
     def augment(self, stored: Tensor, draw: Draw) -> Tensor:
         rng, size = self.rng(AUGMENTING, draw.step), len(draw.samples)
@@ -76,18 +76,18 @@ class ClassifyingStack(CausalStack):
         super().__init__(channels, settings.width, settings.layers, settings.dropout)
         self.conv_out_classes = nn.Conv1d(settings.width, outputs, 1)
 
-    def forward(self, inputs: Tensor, past: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
-        hidden, new_past = super().forward(inputs, past)
-        return self.conv_out_classes(hidden), new_past
+    def forward(self, inputs: Tensor, cache: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        hidden, new_cache = super().forward(inputs, cache)
+        return self.conv_out_classes(hidden), new_cache
 
 
-class TeCNO(Model):
+class TeCNO(CausalNetwork):
     settings: StackSettings
 
     def __init__(self, description: ModelDescription) -> None:
         super().__init__(description)
-        (self.channels,), outputs = self.input.shape, len(self.phases) + self.settings.spare_outputs
-        self.stage1 = ClassifyingStack(self.channels, outputs, self.settings)
+        (channels,), outputs = self.input.shape, len(self.phases) + self.settings.spare_outputs
+        self.stage1 = ClassifyingStack(channels, outputs, self.settings)
         self.stages = nn.ModuleList(
             ClassifyingStack(outputs, outputs, self.settings) for _ in range(self.settings.stacks - 1)
         )
@@ -98,45 +98,17 @@ class TeCNO(Model):
 
     def forward(self, features: Tensor) -> StackLogits:
         """Recognise whole videos from their features: T×channels, or B×T×channels."""
-        stacks = self.outputs(features)[..., : len(self.phases)]
+        stacks = self.outputs(features)[0][..., : len(self.phases)]
         return StackLogits(stacks[-1], stacks)
 
-    def outputs(self, features: Tensor) -> Tensor:
-        """Return every stack's logits for whole videos, with the spare outputs after the phases."""
-        require_features(features, self.channels)
-        videos = features if features.ndim == 3 else features[None]
-        stacks, _ = self.go_on(videos, self.empty_past(len(videos)))
-        return stacks if features.ndim == 3 else stacks[:, 0]
-
-    def empty_past(self, videos: int) -> Past:
-        return [stack.empty_past(videos) for stack in self.stacks]
-
-    def go_on(self, features: Tensor, past: Past) -> tuple[Tensor, Past]:  # B×T×channels to stacks×B×T×outputs
-        inputs, all_logits, new_past = features.transpose(1, 2), [], []
-        for stack, earlier in zip(self.stacks, past, strict=True):
+    def forward_cached(self, features: Tensor, cache: Cache) -> tuple[list[Tensor], Cache]:
+        inputs, all_logits, new_cache = features.transpose(1, 2), [], []
+        for stack, earlier in zip(self.stacks, cache, strict=True):
             logits, kept = stack(inputs, earlier)
             inputs = logits.softmax(dim=1)
             all_logits.append(logits.transpose(1, 2))
-            new_past.append(kept)
-        return torch.stack(all_logits), new_past
-
-    def stream(self) -> "TeCNOStream":
-        return TeCNOStream(self)
-
-
-class TeCNOStream(BatchedStream):
-    def reset(self) -> None:
-        self.past: Past = self.model.empty_past(videos=1)
-
-    def state(self) -> dict[str, Tensor]:
-        return named_past(self.past)
-
-    def last_logits(self, seconds: Tensor) -> Tensor:
-        stacks, self.past = self.model.go_on(seconds[None], self.past)
-        return stacks[-1, 0]
-
-    def advance(self, seconds: Tensor) -> Tensor:
-        return self.last_logits(seconds)[:, : len(self.model.phases)].softmax(dim=-1)
+            new_cache.append(kept)
+        return [torch.stack(all_logits)], new_cache
 
 
 class TeCNOTask(VideoTask):

@@ -18,7 +18,7 @@ from mosformer.inference.stream import Stream, WindowStream, ending_at
 from mosformer.layers.checkpoints import numbered_phases
 from mosformer.layers.device import upload
 from mosformer.layers.temporal import decoder_stack, sinusoid
-from mosformer.methods.common.official import Imported, OfficialFiles, without_trunk
+from mosformer.methods.common.network import Imported, OfficialFiles, without_trunk
 from mosformer.methods.testra import TeSTraSettings, TeSTraTraining
 from mosformer.training.losses import cross_entropy
 from mosformer.training.sampling import Seconds, SequenceBatch, SequenceTask
@@ -70,7 +70,7 @@ class TeSTra(Model):
 
 
 class TeSTraStream(WindowStream):
-    """The first seconds share the first work memory. There, the rows that have yet to come repeat the latest."""
+    """In this stream, the first seconds share one work memory, whose rows to come repeat the latest."""
 
     def shown(self, seconds: Tensor) -> Tensor:
         settings = self.model.settings
@@ -86,7 +86,7 @@ class TeSTraStream(WindowStream):
 
 
 class TeSTraTask(SequenceTask):
-    """Each epoch cuts every video into work memories, from an offset of its own."""
+    """This task cuts every video into work memories, from another offset in each epoch."""
 
     settings: TeSTraTraining
 
@@ -112,7 +112,7 @@ class TeSTraTask(SequenceTask):
         return np.hstack([long, starts[:, None] + np.arange(self.scored_rows)])
 
     def phases_of(self, draw: Draw) -> NDArray[np.int64]:
-        """A work memory that its offset pushes past the video's end is left out of this epoch."""
+        """Return the labels, without those of a work memory that its offset pushes past the video's end."""
         fits = self._starts(draw) <= [self._last_start(video) for video in draw.samples[:, 0]]
         return np.where(fits[:, None], super().phases_of(draw), UNLABELLED)
 
@@ -130,7 +130,7 @@ class TeSTraTask(SequenceTask):
 
 
 def read_official(files: Sequence[Path], decay: float | None = None, **sizes: int | None) -> Imported:
-    """The official code has no trunk. Its weights serve with any kernel, so `decay` goes before the metadata."""
+    """Read official weights, which have no trunk. They serve with any kernel, so `decay` overrides the metadata."""
     official, part = OfficialFiles(files), "weights of TeSTra"
     width, channels = official.require("feature_head_long.input_linear.0.weight", part).shape
     unstated = dict.fromkeys(["heads", "work_seconds", "long_slots", "long_stride", "decay"]) | sizes

@@ -37,7 +37,7 @@ class TMRNetTraining(BankTraining):
 
 
 class TMRNetBank(Method):
-    """The first stage. By itself, it recognises each clip alone."""
+    """This is TMRNet's first stage. By itself, it recognises each clip alone."""
 
     model_settings, training_settings = BankSettings, BankTraining
     mean, std = CHOLEC80_MEAN, CHOLEC80_STD

@@ -17,8 +17,15 @@ from mosformer.layers.attention import attend
 from mosformer.layers.checkpoints import numbered_phases
 from mosformer.layers.device import upload
 from mosformer.methods.common import CHOLEC80_MEAN, CHOLEC80_STD
-from mosformer.methods.common.official import Imported, OfficialFiles, without_trunk
-from mosformer.methods.common.trunk import CROPPED_FROM_250, PlateauTask, TrunkModel, TrunkStream
+from mosformer.methods.common.network import (
+    CROPPED_FROM_250,
+    Imported,
+    OfficialFiles,
+    PlateauTask,
+    TrunkModel,
+    TrunkStream,
+    without_trunk,
+)
 from mosformer.methods.tmrnet import TMRNetSettings
 from mosformer.training.task import Batch, Draw, Rows
 
@@ -55,7 +62,7 @@ class Bank(ClipNetwork):
 
 
 class TimeConvolution(nn.Module):
-    """Its kernels are centred, but every slot is in the past."""
+    """This convolves the bank at three scales. Its kernels are centred, but every slot is in the past."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -143,7 +150,7 @@ class BankBatch(Batch):
 
 
 class TMRNetTask(ClipTask):
-    """The bank of the training videos is filled whenever a job starts, which costs a thirtieth of an epoch."""
+    """This task fills the bank of the training videos whenever a job starts, at a thirtieth of an epoch's cost."""
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -167,7 +174,7 @@ class TMRNetTask(ClipTask):
 
 
 def _mark_bank(tensors: Weights) -> Weights:
-    """Both stages have a `share` and an `lstm`. In a file with both, the first stage's begin with `bank.`."""
+    """Put `bank.` before the first stage's names, as a file with both has it. Both have a `share` and an `lstm`."""
     is_bank = not any(name.startswith(("nl_block.", "bank.")) for name in tensors)
     return {f"bank.{name}": tensor for name, tensor in tensors.items()} if is_bank else tensors
 

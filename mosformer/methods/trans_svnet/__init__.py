@@ -44,11 +44,11 @@ class TransSVNetTrunk(Method):
     reads = "pixels"
     mean, std = CHOLEC80_MEAN, CHOLEC80_STD
     network = deferred(f"{__name__}.network:Trunk")
-    task = deferred("mosformer.methods.common.trunk:PlateauTask")
+    task = deferred("mosformer.methods.common.network:PlateauTask")
 
 
 class TransSVNetTCN(Rival):
-    """The second stage. By itself, it is a TeCNO with Trans-SVNet's recipe."""
+    """This is Trans-SVNet's second stage. By itself, it is a TeCNO with Trans-SVNet's recipe."""
 
     model_settings, training_settings = StackSettings, TCNTraining
     network = deferred("mosformer.methods.tecno.network:TeCNO")

@@ -13,8 +13,7 @@ from mosformer.inference.model import Model
 from mosformer.inference.stream import BatchedStream, Recent, Stream, ending_at
 from mosformer.layers.attention import attend
 from mosformer.methods.common import CHOLEC80_MEAN, CHOLEC80_STD
-from mosformer.methods.common.official import Imported, OfficialFiles
-from mosformer.methods.common.trunk import CROPPED_FROM_250, TrunkModel
+from mosformer.methods.common.network import CROPPED_FROM_250, Imported, OfficialFiles, TrunkModel
 from mosformer.methods.tecno.network import OF_STACKS, TeCNO, TeCNOTask, describe_stacks
 from mosformer.methods.trans_svnet import TransSVNetSettings
 from mosformer.training.losses import cross_entropy
@@ -45,7 +44,7 @@ class TCNTask(TeCNOTask):
 
 
 def _normalise(rows: Tensor) -> Tensor:
-    """The official code builds its norms anew at each call, so they never learn a scale or a shift."""
+    """Normalise without a scale or a shift. The official code builds its norms anew at each call, so learns none."""
     return functional.layer_norm(rows, rows.shape[-1:])
 
 
@@ -82,7 +81,7 @@ class TransSVNet(Model):
 
     def forward(self, features: Tensor) -> Logits:
         """Recognise whole videos from their features: T×channels, or B×T×channels."""
-        tcn, window = self.encoder.outputs(features), self.settings.window
+        tcn, window = self.encoder.outputs(features)[0], self.settings.window
         # The rows before the start are zeros, and are not masked.
         windows = functional.pad(tcn[-1], (0, 0, window - 1, 0)).unfold(-2, window, 1).mT
         logits = self.classify(features.flatten(end_dim=-2), windows.flatten(end_dim=-3))

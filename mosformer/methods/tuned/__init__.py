@@ -13,15 +13,15 @@ USUAL_BLOCKS = 4
 
 
 class TunedEncoderMethod(Method):
-    """It is the first stage of any method whose encoder has `tuned_blocks`. By itself, it recognises single frames."""
+    """This is the first stage of any method whose encoder has `tuned_blocks`. Alone, it recognises single frames."""
 
     model_settings, training_settings = NetworkSettings, TuningSettings
-    tuned_blocks = USUAL_BLOCKS
-    network = deferred(f"{__name__}.network:TunedEncoder")
-    task = deferred(f"{__name__}.task:TuningTask")
+    reads, tuned_blocks = "pixels", USUAL_BLOCKS
+    network = deferred(f"{__name__}.network:build")
+    task = deferred(f"{__name__}.network:TuningTask")
 
     def settings_for(self, variant: Variant, common: Settings) -> dict[str, Any]:
-        """As a row of its own, it has its `training` laid over the encoder's `tuning`."""
+        """Lay the `training` of a row of its own over the encoder's `tuning`."""
         values = super().settings_for(variant, common)
         encoder = values["model"].get("encoder")
         tuning = encoder.get("tuning") if isinstance(encoder, dict) else None
@@ -33,7 +33,8 @@ class TunedEncoderMethod(Method):
             raise ValueError("model.encoder: this method needs one, with `tuned_blocks` of at least 1")
 
     def obstacle(self, stage: Stage, dataset: Dataset) -> str | None:
-        return "it reads pixels, and would be given features" if dataset.features_file else None
+        """Leave its encoder out of the question, since that is this stage itself."""
+        return super().obstacle(stage._replace(model=NetworkSettings()), dataset)
 
 
 def tuning_before(stage: Stage) -> Stage | None:

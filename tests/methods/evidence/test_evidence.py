@@ -12,10 +12,9 @@ from mosformer.formats.phases import UNLABELLED
 from mosformer.inference.videos import LabelledVideos
 from mosformer.methods.catalogue import METHODS
 from mosformer.methods.evidence import MemoryTraining
-from mosformer.methods.evidence.memory import Memory
-from mosformer.methods.evidence.simulation import simulated_probabilities, stretched
-from mosformer.methods.evidence.sources import Channels, Classifier, Total
-from mosformer.methods.evidence.task import best_temperature, typical_segment
+from mosformer.methods.evidence.network import Memory
+from mosformer.methods.evidence.sources import Channels, Classifier, RunningSum
+from mosformer.methods.evidence.task import best_temperature, simulated_probabilities, stretched, typical_segment
 from mosformer.training.trainer import Trainer
 from tests.methods.support import as_video, close, on_features, small_model
 from tests.support import new_task
@@ -97,7 +96,7 @@ def test_the_classifier_is_scikit_learns_weighted_logistic_regression():
     weights = np.concatenate([np.bincount(each)[each] ** -0.5 for each in data.labels])
     weights /= 3 * np.bincount(labels, weights)[labels]
     theirs = LogisticRegression(C=4 / 0.2).fit(standardised, labels, weights)
-    ours = classifier(torch.from_numpy(features), Total.zero(5, CPU))[0][:, :3]
+    ours = classifier(torch.from_numpy(features), RunningSum.zero(5, CPU))[0][:, :3]
     assert ours.numpy() == pytest.approx(theirs.predict_proba(standardised), abs=5e-3)
 
 
@@ -105,7 +104,7 @@ def test_the_memory_learns_from_a_classifier_that_has_not_seen_the_video():
     """In pure noise, a classifier finds the phases of just those videos that it was fitted on."""
     data, classifier = videos(4, 600, signal=0), Classifier(600, 3)
     unseen = classifier.learn(data, [0, 1, 0, 1], penalty=0.2)
-    seen = [classifier(torch.tensor(video.whole()), Total.zero(600, CPU))[0] for video in data.videos]
+    seen = [classifier(torch.tensor(video.whole()), RunningSum.zero(600, CPU))[0] for video in data.videos]
     right = [
         (torch.cat(each)[:, :3].argmax(dim=1) == torch.cat(list(data.labels))).float().mean() for each in (unseen, seen)
     ]
@@ -144,6 +143,19 @@ def test_the_mistakes_on_a_few_videos_are_not_learnt(method):
     assert model.plain_exponent == pytest.approx(12 / 20)
     assert model.exponent < model.plain_exponent
     (found,) = model.stream().recognise(videos(5, 3, signal=4).videos[4:], 1)
+    assert (found.argmax(dim=1) == data.labels[0]).float().mean() > 0.9
+
+
+@pytest.mark.parametrize(("method", "steps"), [("hmm", 6), ("evidence_offline", 6), ("evidence", 600)])
+def test_an_ensemble_that_will_have_no_weight_is_not_trained(method, steps):
+    model = on_features(method, evidence="classifier")
+    assert new_task(model, videos(3, 3, signal=4), METHODS[method].training_settings()).steps == steps
+
+
+def test_nor_is_it_run_offline():
+    model = fitted("evidence_offline", data := videos(3, 3, signal=4), 3, evidence="classifier")
+    model.ensemble.register_forward_hook(lambda *_: pytest.fail("it ran"))
+    (found,) = model.stream().recognise(data.videos[:1], 1)
     assert (found.argmax(dim=1) == data.labels[0]).float().mean() > 0.9
 
 

@@ -3,8 +3,7 @@ import torch
 from safetensors.torch import load_file
 
 import mosformer
-from mosformer.layers.attention import self_attend
-from mosformer.layers.attention_over_time import WAYS
+from mosformer.layers.attention import KERNELS, self_attend
 from mosformer.methods.mosformer import compilation
 from mosformer.methods.mosformer.network import MoSFormer
 from mosformer.training.trainer import Trainer
@@ -12,18 +11,18 @@ from tests.support import describe_model, new_model, new_task, noisy_videos, sho
 from tests.training.support import run_job, training_job
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", KERNELS)
 @pytest.mark.parametrize(("tracks", "frames"), [(196, 4), (196, 16), (37, 8), (2, 130)])
 def test_each_way_is_attention_within_each_track(way, tracks, frames):
     generator = torch.Generator().manual_seed(0)
     qkv = torch.randn(2, tracks, frames, 3 * 16, generator=generator, requires_grad=True)
-    found, expected = WAYS[way](qkv, 2), self_attend(qkv.flatten(0, 1), 2).unflatten(0, (2, tracks))
+    found, expected = KERNELS[way](qkv, 2), self_attend(qkv.flatten(0, 1), 2).unflatten(0, (2, tracks))
     torch.testing.assert_close(found, expected)
     upstream = torch.randn(found.shape, generator=generator)
     torch.testing.assert_close(torch.autograd.grad(found, qkv, upstream), torch.autograd.grad(expected, qkv, upstream))
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", KERNELS)
 def test_each_way_gives_the_official_features(shared, way):
     model = mosformer.import_surgformer(shared / "reference/surgformer_hta.weights.safetensors", heads=4)
     case = load_file(shared / "reference/surgformer_hta.case.safetensors")
@@ -37,7 +36,7 @@ def test_one_graph_holds_a_way_for_any_number_of_clips(way):
     graphs = []
 
     def attend(qkv):
-        return WAYS[way](qkv, 2)
+        return KERNELS[way](qkv, 2)
 
     compiled = torch.compile(attend, backend=lambda graph, _: graphs.append(graph) or graph, fullgraph=True)
     for clips in (2, 5):
@@ -58,18 +57,18 @@ def unavailable(*_):
         ({"packed": 0.95}, {}, "default"),
         ({"packed": 0.5, "products": 0.7}, {"packed": unavailable}, "products"),
         ({"packed": 0.5, "products": 0.7}, {"packed": lambda qkv, _: qkv.chunk(3, dim=-1)[2] * 1}, "products"),
-        ({}, dict.fromkeys(WAYS, unavailable), "default"),
+        ({}, dict.fromkeys(KERNELS, unavailable), "default"),
     ],
 )
 def test_the_clearly_fastest_sound_way_is_chosen(monkeypatch, training, costs, faulty, expected):
     clock = []
-    for name, way in (WAYS | faulty).items():
+    for name, way in (KERNELS | faulty).items():
         monkeypatch.setitem(
-            WAYS, name, lambda *each, name=name, way=way: clock.append(costs.get(name, 1)) or way(*each)
+            KERNELS, name, lambda *each, name=name, way=way: clock.append(costs.get(name, 1)) or way(*each)
         )
     monkeypatch.setattr("mosformer.layers.timing.perf_counter", lambda: sum(clock))
     monkeypatch.setattr(compilation, "free_memory", lambda: None)
-    assert compilation.fastest_way(describe_model().settings, 2, torch.device("cpu"), training) == expected
+    assert compilation.fastest_kernel(describe_model().settings, 2, torch.device("cpu"), training) == expected
 
 
 class KilledError(Exception):
@@ -81,7 +80,7 @@ def test_a_resumed_training_keeps_its_way_and_the_record_names_it(tmp_path, monk
     fastest = iter(["packed", "products"])
 
     def noting_step(trainer, batch):
-        used.append(trainer.model.backbone.blocks[0].way)
+        used.append(trainer.model.backbone.blocks[0].kernel)
         if len(used) == 3:
             raise KilledError
         step(trainer, batch)
