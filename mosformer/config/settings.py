@@ -71,6 +71,7 @@ class Compute(Section):
     compile: bool = True  # on a GPU
     encoding_jobs: Count = 8  # among which the videos of one set of features are shared
     save_every_seconds: NonNegative = 300
+    tensorboard: bool = True  # whether a training writes its curves
 
 
 class FinalSettings(Section):

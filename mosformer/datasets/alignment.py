@@ -33,7 +33,7 @@ from mosformer.formats.tables import (
     write_label_table,
     write_timelines,
 )
-from mosformer.plugins import own_code_digests
+from mosformer.own_code import own_code_digests
 from mosformer.versions import LABELS_VERSION
 
 log = logging.getLogger(__name__)

@@ -15,7 +15,6 @@ from mosformer.datasets.hub import HUB_PREFIX
 from mosformer.errors import InputError, list_some, suggest
 from mosformer.formats.files import METADATA_KEY
 from mosformer.formats.model_file import MODEL_FILE, ModelCard, is_safetensors, read_metadata
-from mosformer.formats.origins import differences
 from mosformer.formats.tensors import OFFLINE, Weights, checksum, for_saving, read_model_file, write_safetensors
 from mosformer.inference.model import Model
 from mosformer.layers.checkpoints import require_fit
@@ -23,6 +22,7 @@ from mosformer.layers.encoder import Encoder
 from mosformer.layers.inputs import PixelInput
 from mosformer.methods.catalogue import find_method
 from mosformer.methods.stages import is_offline, own_code_of, parse_description
+from mosformer.own_code import changed_modules
 from mosformer.plugins import OWN_NAME, module_of
 
 File = str | os.PathLike[str]
@@ -80,14 +80,14 @@ def save_final(model: Model, offline: Model | None, card: ModelCard, path: Path)
     """Save a final model without the record of its runs or the paths of weights, which may name videos and people."""
     weights, description = for_saving(model.state_dict()), _without_paths(model.description.model_dump(mode="json"))
     details: dict[str, Any] = {"card": card.model_dump(mode="json")}
-    code = own_code_of(model.description)
+    details["code"] = own_code_of(model.description)
     if offline is not None:
-        code |= own_code_of(offline.description)
         theirs = for_saving(offline.state_dict())
         shared = [name for name, tensor in theirs.items() if name in weights and torch.equal(tensor, weights[name])]
         weights |= {OFFLINE + name: tensor for name, tensor in theirs.items() if name not in shared}
         details["offline"] = {"model": _without_paths(offline.description.model_dump(mode="json")), "shared": shared}
-    stamp = MODEL_FILE.stamp(model=description, checksum=checksum(weights, description), code=code, **details)
+        details["offline"]["code"] = own_code_of(offline.description)
+    stamp = MODEL_FILE.stamp(model=description, checksum=checksum(weights, description), **details)
     write_safetensors(path, weights, stamp)
 
 
@@ -115,7 +115,7 @@ def load(model: File, offline: bool = False, *, trust: Modules = (), accept_stal
     if offline and not is_offline(description):
         raise InputError(f"{path}: has no offline form. The target `final` writes a file with one, if E is on")
     if not accept_stale:
-        _require_same_code(description, path)
+        _require_same_code(description, path, offline)
     return model_with_weights(description, weights, path)
 
 
@@ -205,11 +205,14 @@ def _named_modules(settings: Any) -> Iterator[str]:
         yield module_of(settings)
 
 
-def _require_same_code(description: ModelDescription, file: Path) -> None:
+def _require_same_code(description: ModelDescription, file: Path, offline: bool) -> None:
     """Refuse weights that were trained with other code of the user's than is installed now."""
     details = MODEL_FILE.check(read_metadata(file).get(METADATA_KEY), file)
     recorded = details.get("provenance", details).get("code", {})  # a final model has no run's record
-    if changed := differences(recorded, own_code_of(description)):
+    if offline:
+        recorded = details.get("offline", {}).get("code", recorded)
+    digests = own_code_of(description)
+    if changed := changed_modules({name: recorded[name] for name in recorded.keys() & digests}, digests):
         raise InputError(
             f"{file}: is stale, as {list_some(changed)} changed since it was trained. Train it again or, if the change "
             "leaves its answers as they were, add `--accept-stale`, or `accept_stale=True` in Python"

@@ -1,10 +1,11 @@
 """From a variant to its stages, and the descriptions of their models."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, SerializeAsAny, ValidationInfo, field_validator
+from pydantic import BeforeValidator, SerializeAsAny, ValidationError, ValidationInfo, field_validator
 
 from mosformer.config.dataset import Dataset
 from mosformer.config.description import ModelDescription
@@ -18,9 +19,11 @@ from mosformer.formats.model_file import model_checksum
 from mosformer.methods.catalogue import METHODS, find_method
 from mosformer.methods.protocol import Stage
 from mosformer.methods.tuned import TUNED_ENCODER, tuning_before
-from mosformer.plugins import own_code_digests
+from mosformer.own_code import own_code_digests
 from mosformer.runs.folder import EARLIER_STAGE, ENCODER_WEIGHTS, Basis, cross_fitted_copy
 from mosformer.versions import FEATURES_VERSION, FRAMES_VERSION
+
+log = logging.getLogger(__name__)
 
 
 def last_stage(settings: Settings, name: str, dataset: str = "") -> Stage:
@@ -84,13 +87,28 @@ def is_offline(model: ModelDescription) -> bool:
 def parse_description(values: Any, origin: object, stored: bool = False) -> ModelDescription:
     """Parse a description, with its settings in their method's own class. See `Section.parse` for `stored`."""
     if isinstance(values, Mapping):
-        method = find_method(str(values.get("method", DEFAULT_METHOD)), origin)
+        name, settings = str(values.get("method", DEFAULT_METHOD)), values.get("settings")
+        method = find_method(name, origin)
+        if stored and name not in METHODS and isinstance(settings, Mapping):
+            settings = _still_valid(settings, method.model_settings, origin)
         values = {
             **values,
-            "settings": method.model_settings.parse(values.get("settings"), origin, under="settings", stored=stored),
+            "settings": method.model_settings.parse(settings, origin, under="settings", stored=stored),
             "earlier": values.get("earlier") and parse_description(values["earlier"], origin, stored),
         }
     return ModelDescription.parse(values, origin, stored=stored)
+
+
+def _still_valid(stored: Mapping[str, Any], section: type[Section], origin: object) -> dict[str, Any]:
+    """Leave out the settings that a user's class has lost or redefined. Its models are stale only if it reads them."""
+    kept = {name: value for name, value in stored.items() if name in section.model_fields}
+    try:
+        section.model_validate(kept)
+    except ValidationError as error:
+        for name in {str(name) for fault in error.errors() for name in fault["loc"][:1]} & kept.keys():
+            log.warning("%s: its setting `%s: %s` is no longer valid, so the default is used", origin, name, kept[name])
+            del kept[name]
+    return kept
 
 
 Description = Annotated[ModelDescription, BeforeValidator(lambda values: parse_description(values, "model"))]
@@ -147,11 +165,15 @@ def basis_of(model: ModelDescription, data: Mapping[str, str], training: StageSe
 
 
 def own_code_of(model: ModelDescription) -> dict[str, str]:
-    """Return the digests of the user's modules that a model runs, in any of its stages."""
+    """Return the digests of what a model runs of the user's modules, in any of its stages."""
+    return own_code_digests(_own_names(model))
+
+
+def _own_names(model: ModelDescription) -> list[str]:
     method = find_method(model.method)
-    own = method.own_code(model.settings)
+    names = method.own_code(model.settings)
     if model.method not in METHODS:
-        # The named module may only pass on what another package defines.
+        # The named module may only pass on what an installed package defines.
         parts = (type(method), method.model_settings, method.training_settings, method.network, method.task)
-        own = [model.method, *(part.__module__ for part in parts), *own]
-    return (own_code_of(model.earlier) if model.earlier else {}) | own_code_digests(own)
+        names = [model.method, *(f"{part.__module__}:{part.__qualname__}" for part in parts), *names]
+    return names + (_own_names(model.earlier) if model.earlier else [])

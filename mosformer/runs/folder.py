@@ -9,6 +9,7 @@ from mosformer.errors import InputError, list_some
 from mosformer.formats.files import Format
 from mosformer.formats.origins import differences, read_origin
 from mosformer.migrations import with_results_versions
+from mosformer.own_code import changed_modules
 
 RUN_RECORD = Format("run record", 2)
 # Two of the names under which a record keeps its data's hashes.
@@ -81,7 +82,7 @@ class RunFolder:
         record = self.read_record()
         versions, code = record["versions"], record["code"]
         changed = [f"the results of {name}" for name, now in basis.versions.items() if versions.get(name) != now]
-        changed += [name for name in sorted(code) if code[name] != basis.code.get(name)]
+        changed += changed_modules(code, basis.code)
         # Once it has gone on under a change, undoing that does not make it whole again.
         return list(dict.fromkeys([*changed, *self.changed_data(basis.data), *record["went_on_despite"]]))
 

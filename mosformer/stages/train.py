@@ -76,7 +76,7 @@ def train(job: TrainJob, model_file: Path) -> None:
     from mosformer.layers.device import choose_device, device_name
     from mosformer.methods.models import save
     from mosformer.methods.start import new_model, new_trainer
-    from mosformer.training.loop import ResumeFolder, fit
+    from mosformer.training.loop import fit
     from mosformer.training.ranks import join_ranks
 
     folder, device = RunFolder(model_file.parent), choose_device()
@@ -97,8 +97,7 @@ def train(job: TrainJob, model_file: Path) -> None:
             trainer = new_trainer(model, training, data, job.compute, ranks)
             if training.model.method not in METHODS:  # now, and not only after the training
                 require_online(trainer.model, data.videos[0])
-            title = "/".join(folder.path.parts[-3:-1])
-            fit(trainer, validation, ResumeFolder(folder), job.compute.save_every_seconds, title)
+            fit(trainer, validation, folder, job.compute)
             if ranks.leads:
                 closed = close_record(folder, {**record, "progress": asdict(trainer.progress)})
                 save(trainer.model, folder.kept_model, **closed)

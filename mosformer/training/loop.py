@@ -5,7 +5,7 @@ import signal
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from itertools import islice
 from pathlib import Path
 from threading import Event
@@ -14,12 +14,14 @@ from typing import Any
 from torch import Tensor
 from tqdm import tqdm
 
+from mosformer.config.settings import Compute
 from mosformer.errors import InputError, NewerFormatError, Stopped
 from mosformer.formats.files import Format
 from mosformer.formats.jobs import STOPPED, beating
 from mosformer.formats.tensors import Weights, checksum, for_saving, read_checked, write_safetensors
 from mosformer.inference.videos import LabelledVideos
 from mosformer.runs.folder import RunFolder
+from mosformer.training.curves import Curves, open_curves
 from mosformer.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -30,6 +32,8 @@ _STEPS_BETWEEN_LOOKS = 50  # looking at the loss means waiting for the GPU
 
 
 class ResumeFolder:
+    """A run's saved states. It keeps the newest two, in case one is damaged."""
+
     def __init__(self, run: RunFolder) -> None:
         self.run = run
         self._last_sound: Path | None = None
@@ -61,15 +65,20 @@ class ResumeFolder:
         return None
 
 
-def fit(trainer: Trainer, validation: LabelledVideos, resume: ResumeFolder, save_every: float, title: str = "") -> None:
+def fit(trainer: Trainer, validation: LabelledVideos, run: RunFolder, compute: Compute) -> None:
     """Train to the end, and leave the model with the weights of the kept epoch."""
+    resume, title = ResumeFolder(run), "/".join(run.path.parts[-3:-1])
     if state := resume.load():
         trainer.restore(*state)
         log.info("going on from step %d of %d", trainer.progress.steps, trainer.task.steps)
     progress, epochs, steps_per_epoch = trainer.progress, trainer.settings.epochs, trainer.task.steps_per_epoch
     batches = trainer.task.batches(progress.steps)
-    with _noting_sigterm() as asked_to_stop, _showing_progress(trainer, resume.run):
-        saver = _Saver(trainer, resume, save_every, asked_to_stop)
+    with (
+        _noting_sigterm() as asked_to_stop,
+        _showing_progress(trainer, run),
+        open_curves(trainer, run.path / "tensorboard" if compute.tensorboard else None) as curves,
+    ):
+        saver = _Saver(trainer, resume, curves, compute.save_every_seconds, asked_to_stop)
         while not trainer.is_finished:
             epoch = len(progress.losses) + 1
             label, left = f"{title} epoch {epoch}/{epochs}".strip(), epoch * steps_per_epoch - progress.steps
@@ -78,10 +87,11 @@ def fit(trainer: Trainer, validation: LabelledVideos, resume: ResumeFolder, save
                 for batch in bar:
                     trainer.step(batch)
                     if progress.steps % _STEPS_BETWEEN_LOOKS == 0:
+                        curves.add_steps()
                         trainer.require_finite()
                     saver.save_if_due()
             saver.save()  # validation takes minutes, and cannot stop halfway
-            trainer.finish_epoch(validation)
+            curves.add_epoch(trainer.finish_epoch(validation))
             loss, accuracy = progress.losses[-1], progress.accuracies[-1]
             log.info("%s: loss %.4f%s", label, loss, "" if accuracy is None else f", accuracy {accuracy:.1f}%")
         saver.note_time()
@@ -90,10 +100,16 @@ def fit(trainer: Trainer, validation: LabelledVideos, resume: ResumeFolder, save
     trainer.task.finish()
 
 
+@dataclass
 class _Saver:
-    def __init__(self, trainer: Trainer, resume: ResumeFolder, interval: float, asked_to_stop: Event) -> None:
-        self.trainer, self.resume, self.interval, self.asked_to_stop = trainer, resume, interval, asked_to_stop
-        self.last_time = time.monotonic()
+    """Saves a training's state at intervals, and when the job is asked to stop."""
+
+    trainer: Trainer
+    resume: ResumeFolder
+    curves: Curves
+    interval: float
+    asked_to_stop: Event
+    last_time: float = field(default_factory=time.monotonic)
 
     def note_time(self) -> None:
         earlier, self.last_time = self.last_time, time.monotonic()
@@ -109,11 +125,14 @@ class _Saver:
             raise Stopped(f"{STOPPED} {self.trainer.progress.steps}; the next job goes on from there")
 
     def save(self) -> None:
+        self.curves.add_steps()
+        self.curves.flush()  # The next job goes on after these points, so they must not be lost.
         self.trainer.require_finite()
         self.note_time()
         if self.trainer.ranks.leads:
             self.resume.save(self.trainer.progress.steps, *self.trainer.state())
         self.note_time()
+        self.curves.restart_clock()
 
 
 def _showing_progress(trainer: Trainer, run: RunFolder) -> AbstractContextManager[None]:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from mosformer.layers.device import Lack, fewer, free_memory, within_memory
-from mosformer.training.task import Batch, Task
+from mosformer.training.task import LOSS, Batch, Logged, Task
 
 log = logging.getLogger(__name__)
 
@@ -82,15 +82,16 @@ class Gradients:
         is_shared = self.task.ranks.count > 1
         for part in parts:
             more_to_come = is_shared and part is not parts[-1]
-            samples = len(part.rows) if part.counts else 0
+            self.task.log_weight = samples = len(part.rows) if part.counts else 0
             with self._loss.no_sync() if more_to_come else nullcontext():  # type: ignore[operator]
                 loss = self._loss(part)
                 if is_shared and not more_to_come:
                     self._unsent = dict.fromkeys(self.task.model.trained_parameters().values())
                 # DDP averages over the ranks, but the mean is to be over the whole batch.
                 (loss * (samples * self.task.ranks.count / batch.size)).backward()
-            summed += samples * loss.detach()
-        self._unsent = None
+            self.task.logged.append(Logged(LOSS, mean := loss.detach(), samples))
+            summed += samples * mean
+        self._unsent, self.task.log_weight = None, 1
         return summed
 
     def abandon(self) -> None:

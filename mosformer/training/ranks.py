@@ -5,12 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import TypeVar
 
 import torch
 from torch import Tensor, distributed
 
 # Long enough for one rank to validate a long video, or write the resume state, while the others wait.
 _PATIENCE = timedelta(hours=12)
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -33,12 +36,12 @@ class Ranks:
             for tensor in tensors:
                 distributed.broadcast(tensor, src=0)
 
-    def leaders(self, choices: dict[str, str]) -> dict[str, str]:
-        """Return the leading rank's choices."""
-        held = [choices]
+    def gather(self, value: Value) -> list[Value]:
+        """Return each rank's value, the leading one's first. They travel on the CPU."""
+        values = [value] * self.count
         if self.count > 1:
-            distributed.broadcast_object_list(held, src=0, device=torch.device("cpu"))
-        return held[0]
+            distributed.all_gather_object(values, value)
+        return values
 
     def any(self, *flags: bool) -> list[bool]:
         """Tell for each flag whether any rank has raised it. They travel on the CPU, so no GPU is waited for."""

@@ -25,6 +25,7 @@ from mosformer.layers.device import prefetched, upload
 from mosformer.training.ranks import Ranks
 
 SHUFFLING, AUGMENTING = range(2)  # independent streams of random numbers
+LOSS = "training/loss"  # among the curves
 _BATCHES_AHEAD = 4
 _LEAST_PROBABILITY = 1e-30
 
@@ -82,6 +83,14 @@ class Tally(NamedTuple):
         return cls._make(map(sum, zip(*tallies, strict=True)))
 
 
+class Logged(NamedTuple):
+    """A value for the curves. A tensor stays on its device until they take their next point."""
+
+    name: str
+    value: Tensor | float
+    weight: int  # in the mean
+
+
 class Task(ABC):
     """All that the loop asks of a method: batches, a loss, an optimiser, validation, and its own state."""
 
@@ -94,6 +103,8 @@ class Task(ABC):
         self.model: Any = model
         self.settings: Any = settings
         self.data, self.seed, self.ranks = data, seed, ranks
+        self.logged: list[Logged] = []
+        self.log_weight = 1  # While `loss` runs, it is the number of its samples.
         self.samples = self.list_samples()
         if not len(self.samples):
             raise InputError(f"{model.description.method}: the training videos are too short to give it any sample")
@@ -145,6 +156,16 @@ class Task(ABC):
 
     def finish(self) -> None:  # noqa: B027
         """Complete the model, which now has the weights of the kept epoch."""
+
+    def log(self, name: str, value: Tensor | float) -> None:
+        """Add a value to the curve `method/name`, which shows means. It does not wait for the GPU."""
+        if isinstance(value, Tensor) and value.numel() != 1:
+            raise InputError(
+                f"{self.model.description.method}: `log` takes one number, but {name!r} has the shape "
+                f"{tuple(value.shape)}; log its mean"
+            )
+        kept = value.detach().clone() if isinstance(value, Tensor) else float(value)
+        self.logged.append(Logged(f"method/{name}", kept, self.log_weight))
 
     @property
     def divides_batches(self) -> bool:

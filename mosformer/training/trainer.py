@@ -53,6 +53,7 @@ class Trainer:
                 f"{self.model.description.method}: its optimiser has a parameter that is not the model's, "
                 "and would be lost on resuming; make it an attribute of the model"
             )
+        task.logged.clear()  # of the trial steps that chose the micro-batch
         self.gradients = Gradients(task)
         self.progress = Progress()
         self.epoch_loss = torch.zeros((), dtype=torch.float64, device=self.model.device)  # summed over its samples
@@ -60,7 +61,7 @@ class Trainer:
 
     def step(self, batch: Batch) -> None:
         """One optimiser step. It never waits for the GPU."""
-        at_once = self.micro_batch
+        at_once, logged_before = self.micro_batch, len(self.task.logged)
         while True:
             summed = within_memory(partial(self._add_gradients, batch, at_once))
             if has_failed := isinstance(summed, Lack):
@@ -69,6 +70,7 @@ class Trainer:
             if not self.ranks.any(has_failed)[0]:
                 break
             self.optimiser.zero_grad()  # and all ranks take the same batch again
+            del self.task.logged[logged_before:]
 
         self.task.before_step(self.optimiser, self.progress.steps)
         self.optimiser.step()
@@ -120,12 +122,14 @@ class Trainer:
                 "lower `training.learning_rate`"
             )
 
-    def finish_epoch(self, validation: LabelledVideos) -> None:
+    def finish_epoch(self, validation: LabelledVideos) -> dict[str, float]:
+        """Validate if that is due, note the epoch, and return its scores by the names of their curves."""
         progress, settings = self.progress, self.settings
         epoch = len(progress.losses) + 1
         self.ranks.follow_leader(self.model.buffers())  # batch statistics, which each rank has updated by itself
         is_due = epoch % settings.validate_every == 0 or epoch == settings.epochs
-        accuracy = self._validate(validation) if validation.videos and is_due else None
+        scores = self._validate(validation) if validation.videos and is_due else {}
+        accuracy = scores.get("accuracy")
         beats = operator.ge if self.task.keeps_later_of_equals else operator.gt
         before = [earlier for earlier in progress.accuracies if earlier is not None]
         is_best = accuracy is not None and all(beats(accuracy, earlier) for earlier in before)
@@ -135,6 +139,8 @@ class Trainer:
         progress.losses.append(self.epoch_loss.item() / len(self.task.samples))
         progress.accuracies.append(accuracy)
         self.epoch_loss.zero_()
+        is_test = any(video.timeline.split == "test" for video in validation.videos)  # with `keep_epoch: best_test`
+        return {f"{'test' if is_test else 'validation'}/{name}": value for name, value in scores.items()}
 
     @property
     def is_finished(self) -> bool:
@@ -147,7 +153,7 @@ class Trainer:
                 return True
         return epochs >= settings.epochs
 
-    def _validate(self, validation: LabelledVideos) -> float:
+    def _validate(self, validation: LabelledVideos) -> dict[str, float]:
         own = self.ranks.share_of([len(video) for video in validation.videos])
         task = self.task
         while isinstance(tallies := within_memory(partial(task.tally, validation.select(own))), Lack):
@@ -157,9 +163,10 @@ class Trainer:
         for video, tally in zip(own, tallies, strict=True):
             table[video] = torch.tensor(tally, dtype=torch.float64)
         labelled, right, loss = self.ranks.sum(table).T
-        task.after_validation((loss.sum() / labelled.sum()).item())
+        mean_loss = (loss.sum() / labelled.sum()).item()
+        task.after_validation(mean_loss)
         accuracy = right.sum() / labelled.sum() if task.pools_validation else (right / labelled).mean()
-        return 100 * accuracy.item()
+        return {"accuracy": 100 * accuracy.item(), "loss": mean_loss}
 
     def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         groups = {

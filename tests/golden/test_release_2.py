@@ -73,6 +73,15 @@ def test_the_imports_of_a_users_method_are_followed_from_the_first_run_on():
     assert list(plan_here(use_variants="own").stale_runs.values()) == [["own_layers"]]
 
 
+def test_a_users_method_is_judged_by_its_whole_file_as_it_was_recorded():
+    (run,) = plan_here(use_variants="own").runs.values()
+    with Path("own_method.py").open("a") as file:
+        file.write("\n\nclass Second(Linear):\n    pass\n")
+    assert plan_here(use_variants="own").stale_runs == {run.folder: ["own_method"]}
+    with pytest.raises(mosformer.InputError, match="own_method changed since"):
+        mosformer.load(run.folder.model)
+
+
 @pytest.mark.parametrize("run", ["video/E", "features/E", "features/E-offline", "features/HMM"])
 def test_the_settings_in_a_runs_record_lead_to_its_folder(run):
     (table,) = RESULTS.glob(f"runs/{run}-{'?' * 10}/1/predictions.parquet")

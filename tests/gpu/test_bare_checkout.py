@@ -12,7 +12,7 @@ from tests.gpu.report import NO_GPU, REPORT
 from tests.gpu.support import ON_GPU
 from tests.support import CHECKOUT
 
-HIDDEN = ("snakemake", "av", "ffmpeg", "imageio_ffmpeg", "openpyxl", "selenium")
+HIDDEN = ("snakemake", "av", "ffmpeg", "imageio_ffmpeg", "openpyxl", "selenium", "tensorboard")
 # Python runs this first in every process. A module that is None can be neither imported nor found.
 SITE = f"import sys\nsys.modules.update(dict.fromkeys({HIDDEN}))\n"
 # Every file is collected, and every method runs. The rest takes long, and imports nothing more.

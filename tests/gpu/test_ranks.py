@@ -18,10 +18,12 @@ from tests.training.support import NO_DROPOUT, run_on_two_ranks, training_job
 def test_two_ranks_learn_what_one_does(tmp_path, monkeypatch, sees_one_card):
     """On cards the two also compile. On a CPU, bf16 gives an error of 0.05 here, and a rank that is lost 0.4."""
     job, alone = training_job(tmp_path, NO_DROPOUT, keep_epoch="last"), RunFolder(tmp_path / "alone")
-    train(job.model_copy(update={"compute": Compute(gpus=0, compile=False)}), alone.model)
+    train(job.model_copy(update={"compute": Compute(gpus=0, compile=False, tensorboard=False)}), alone.model)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MOSFORMER_GPUS", GpuTerms(cards=visible_cards() if sees_one_card else []).to_json())
-    shared = run_on_two_ranks(job, tmp_path / "shared")
+    shared = run_on_two_ranks(
+        job.model_copy(update={"compute": Compute(gpus=0, tensorboard=False)}), tmp_path / "shared"
+    )
 
     (recorded,) = shared.read_record()["jobs"]
     assert recorded["ranks"] == 2

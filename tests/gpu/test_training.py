@@ -12,7 +12,7 @@ from mosformer.methods.catalogue import METHODS
 from mosformer.methods.stages import Training
 from mosformer.methods.start import new_trainer
 from mosformer.runs.folder import RunFolder
-from mosformer.training.loop import ResumeFolder, fit
+from mosformer.training.loop import fit
 from mosformer.training.ranks import ALONE
 from mosformer.training.trainer import Trainer
 from tests.gpu.support import DEVICE, ON_GPU, error, in_bf16, joined, seeded_model
@@ -40,7 +40,7 @@ def start(name):
 
 
 def finish(trainer, folder):
-    fit(trainer, easy_videos(trainer.model, "e"), ResumeFolder(RunFolder(folder)), save_every=float("inf"))
+    fit(trainer, easy_videos(trainer.model, "e"), RunFolder(folder), Compute(save_every_seconds=1e9, tensorboard=False))
 
 
 def weights(trainer):

@@ -1,18 +1,19 @@
 """What a user's own method is told when it goes wrong, and when it is stale."""
 
+import os
 import re
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 import mosformer
-from mosformer.plugins import own_code_digests
 from mosformer.stages.final import FinalStage, final
 from tests import easy_dataset as easy
 from tests.jobs import plan_here, run_pending_jobs
-from tests.support import documented
+from tests.support import CHECKOUT, documented
 
 
 @pytest.fixture
@@ -113,28 +114,62 @@ def test_an_edit_to_a_module_that_it_imports_makes_its_runs_stale(helper):
     assert list(plan_here().stale_runs.values()) == [[f"{helper.parent}.helper"]]
 
 
-def test_imports_are_followed_in_every_form_without_running_them(tmp_path, monkeypatch):
-    files = {
-        "start.py": "import os, numpy, mosformer, absent\nimport spaced.inner.deep\n"
-        "def later():\n    from kit import tool, VALUE\n    importlib.import_module('by_name')",
-        "spaced/inner/deep.py": "import start",
-        "kit/__init__.py": "raise SystemExit",
-        "kit/tool.py": "from .parts.screw import *",
-        "kit/parts/__init__.py": "",
-        "kit/parts/screw.py": "from .. import glue",
-        "kit/glue.py": "",
-        "kit/unused.py": "",
-        "by_name.py": "",
-    }
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    monkeypatch.syspath_prepend(tmp_path)
-    expected = {name.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for name in files}
-    assert own_code_digests(["start:Method"]).keys() == expected - {"kit.unused"}
-    (tmp_path / "kit/glue.py").write_text("def (")
-    with pytest.raises(mosformer.InputError, match=r"glue\.py, line 1"):
-        own_code_digests(["start:Method"])
+def test_a_second_method_and_unread_settings_leave_its_runs_and_model_files_current(own):
+    def with_settings(fields):
+        return (
+            ("class Network", f"class Settings(mosformer.NetworkSettings):\n    {fields}\n\n\nclass Network"),
+            ("class Linear(mosformer.Method):\n", "class Linear(mosformer.Method):\n    model_settings = Settings\n"),
+        )
+
+    package = own(*with_settings("heads: int = 2; layers: int = 2"))
+    (run,) = run_pending_jobs().runs.values()
+    second = ("class Training", "class Deeper(Network):\n    window_frames = 4\n\n\nclass Training")
+    own(*with_settings("layers: list[int] = [2, 2]; dropout: float = 0.1"), second)
+    for module in (package, f"{package}.parts"):
+        del sys.modules[module]
+    plan = plan_here()
+    assert (list(plan.runs), plan.stale_runs) == ([run.id], {})
+    assert mosformer.load(run.folder.model).settings.layers == [2, 2]
+
+
+def git(*arguments):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+    return subprocess.run(["git", *identity, *arguments], check=True, capture_output=True, text=True).stdout.strip()
+
+
+def test_a_run_keeps_the_users_commit_and_source_from_which_its_answers_can_be_had_back(helper, cli):
+    package = str(helper.parent)
+    git("init")
+    git("add", package)
+    git("commit", "-m", "Add the method")
+    (first,) = run_pending_jobs().runs.values()
+    assert cli("predict", first.folder.model, "source/f.npy", "-o", "then.csv")[0] == 0
+    negate(helper)
+    (second,) = run_pending_jobs(stale="retrain").runs.values()
+    for run, is_edited in ((first, False), (second, True)):
+        (job,) = run.folder.read_record()["jobs"]
+        packages = {package: {"commit": git("rev-parse", "HEAD"), "edited": is_edited}}
+        assert job["own_code"] == {"folder": "code", "packages": packages}
+    assert (second.folder.path / "code" / helper).read_text() == helper.read_text()
+
+    shutil.rmtree(package)
+    environment = {**os.environ, "PYTHONPATH": f"{first.folder.path / 'code'}{os.pathsep}{CHECKOUT}"}
+    command = [sys.executable, "-m", "mosformer", "predict", first.folder.model, "source/f.npy", "-o", "now.csv"]
+    subprocess.run(command, env=environment, check=True)
+    assert Path("now.csv").read_text() == Path("then.csv").read_text()
+
+
+def test_a_job_that_goes_on_with_other_source_keeps_that_too(helper):
+    (run,) = run_pending_jobs().runs.values()
+    original = helper.read_text()
+    for text in (original, original + "# Hm.\n", original):
+        helper.write_text(text)
+        run.folder.model.unlink()
+        run_pending_jobs()
+    jobs = run.folder.read_record()["jobs"]
+    assert [job["own_code"]["folder"] for job in jobs] == ["code", "code", "code-2", "code"]
+    assert jobs[0]["own_code"]["packages"] == {str(helper.parent): {"commit": None, "edited": None}}
+    assert [(run.folder.path / name / helper).read_text() == original for name in ("code", "code-2")] == [True, False]
 
 
 @pytest.mark.parametrize("edited", ["helper", "parts"])

@@ -148,7 +148,7 @@ def train_as_rank(rank, folder):
     distributed.init_process_group("gloo", store=store, rank=rank, world_size=2, timeout=patience)
     (own := folder / str(rank)).mkdir()
     data, ranks = noisy_videos(own, [24]), Ranks(rank, 2)
-    assert ranks.leaders({"chosen by": str(rank)}) == {"chosen by": "0"}
+    assert ranks.gather({"chosen by": rank}) == [{"chosen by": 0}, {"chosen by": 1}]
 
     def outcome(*failure):
         model = new_model(**NO_DROPOUT)

@@ -22,6 +22,7 @@ from mosformer.training.ranks import Ranks
 from mosformer.training.trainer import Trainer
 from tests.support import same_weights
 from tests.training.support import NO_DROPOUT, run_job, run_on_two_ranks, training_job
+from tests.training.test_curves import read_curves
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="results are exactly repeatable only on a CPU")
 
@@ -79,7 +80,7 @@ def test_twenty_kills_change_nothing(tmp_path):
     job, run = training_job(tmp_path, epochs=12, keep_epoch="last"), RunFolder(tmp_path / "killed")
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload(
-        ["tests.training.test_survival", "torch._dynamo", "mosformer.methods.mosformer.task"]
+        ["tests.training.test_survival", "torch._dynamo", "torch.utils.tensorboard", "mosformer.methods.mosformer.task"]
     )
     for calls in random.Random(0).sample(range(1200), 20):
         (process := processes.Process(target=run_until_killed, args=(job, run.path, calls))).start()
@@ -87,6 +88,7 @@ def test_twenty_kills_change_nothing(tmp_path):
         assert process.exitcode == -signal.SIGKILL
     assert_same_outcome(run_job(job, run.path), run_job(job, tmp_path / "whole", save_every=1000))
     assert len(run.read_record()["jobs"]) == 21
+    assert [step for step, _ in read_curves(run)["training/loss"]] == list(range(60))
     assert [path.name for path in (run.path / "resume").iterdir()] == ["model.safetensors"]
 
 
@@ -153,6 +155,12 @@ def test_two_ranks_match_one(tmp_path):
     assert shared.read_record()["jobs"][0]["ranks"] == 2
     for key in ("losses", "accuracies"):
         assert shared.read_record()["progress"][key] == pytest.approx(alone.read_record()["progress"][key], abs=1e-5)
+    on_two, on_one = read_curves(shared), read_curves(alone)
+    assert len(list((shared.path / "tensorboard").iterdir())) == 1
+    assert dict(on_two["validation/accuracy"]) == pytest.approx(dict(on_one["validation/accuracy"]), abs=1e-4)
+    # Each epoch ends with a single sample, which only one rank has.
+    first_epoch = (32 * sum(loss for _, loss in on_one["training/loss"][:4]) / 4 + on_one["training/loss"][4][1]) / 33
+    assert on_two["training/loss"][0] == (4, pytest.approx(first_epoch, abs=1e-5))
     # A key's bias has no effect, so its gradient is rounding alone, which Adam scales up.
     ours, theirs = (
         {

@@ -1,0 +1,143 @@
+"""Following names through the user's modules, to find the statements that can bear on them."""
+
+import ast
+import re
+import sys
+from collections.abc import Sequence
+from functools import cache
+
+from mosformer.own_code.modules import Dotted, Fields, Module, Statement, read_module, source_file
+from mosformer.plugins import OWN_NAME
+
+_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
+# Importing these, or deriving a class from one of theirs, is known to register and to patch nothing.
+_FAMILIAR = {*sys.stdlib_module_names, "mosformer", "numpy", "pydantic", "timm", "torch", "torchvision"}
+# With these, code can get at what it does not name.
+_REFLECTION = re.compile(r"builtins\.(eval|exec|globals|locals|vars)$|sys\.modules|(importlib|inspect|pkgutil|runpy)\b")
+_SPECIAL_NAMES = {"__getattr__", "__globals__", "__import__", "__init_subclass__", "__subclasses__"}
+
+
+class Reach:
+    """The statements that some `module:name`s can reach. A module without a name stands for all that is in it.
+
+    A module is the user's if it is in the same package as a named one, or is not installed as a library.
+    """
+
+    def __init__(self, names: Sequence[str], without: Fields = frozenset()) -> None:
+        roots = [_parts(name) for name in names]
+        self.modules: dict[str, Module] = {}  # that are imported on the way, in that order
+        self.statements: set[Statement] = set()
+        self.takes_all = False  # whether the source leaves open what it reaches
+        self._named_packages, self._without = {module[0] for module, _ in roots}, without
+        self._found: dict[Dotted, Module | None] = {}
+        self._followed: set[tuple[Dotted, Dotted]] = set()
+        self._waiting: list[Statement] = []
+        for root in roots:
+            self._follow(*root)
+        while self._waiting or (self.takes_all and self._take_all()):
+            self._visit(self._waiting.pop())
+
+    def by_module(self) -> dict[str, list[Statement]]:
+        """Return the reached statements of each module that has any, in their order."""
+        reached = {
+            name: [statement for statement in module.statements if statement in self.statements]
+            for name, module in self.modules.items()
+        }
+        return {name: statements for name, statements in reached.items() if statements}
+
+    def is_unfamiliar(self, name: Dotted) -> bool:
+        """Tell whether a full name is from a library whose ways are not known."""
+        is_own = any(self._own(name[:length]) for length in range(1, len(name) + 1))
+        return not is_own and (not name or name[0] not in _FAMILIAR)
+
+    def _own(self, name: Dotted) -> Module | None:
+        if name not in self._found:
+            package, is_named = name[0], name[0] in self._named_packages
+            is_theirs = package != "mosformer" and (is_named or not _is_library(package))
+            file = source_file(".".join(name)) if is_theirs else None
+            is_own = file and (is_named or _LIBRARY_FOLDERS.isdisjoint(file.parts))
+            self._found[name] = read_module(".".join(name), file, self._without) if file and is_own else None
+        return self._found[name]
+
+    def _import(self, name: Dotted) -> Module | None:
+        """Take what importing a module, and the packages around it, does beside defining names."""
+        module = None
+        for length in range(1, len(name) + 1):
+            if (module := self._own(name[:length])) and module.name not in self.modules:
+                self.modules[module.name] = module
+                for statement in module.statements:
+                    self._run(statement)
+        return module
+
+    def _run(self, statement: Statement) -> None:
+        libraries = list(statement.bases) if isinstance(statement.node, ast.ClassDef) else []
+        if isinstance(statement.node, ast.Import | ast.ImportFrom):
+            for each in statement.imports:
+                self._import(each.loads)
+                if each.alias not in statement.module.mentioned:  # Then it is there for its side effects.
+                    libraries.append(each.loads)
+        if statement.has_side_effects or any(map(self.is_unfamiliar, libraries)):
+            self._take(statement)
+
+    def _follow(self, start: Dotted, name: Dotted) -> None:
+        """Take what a name stands for in the module `start`. In a package, it may lead into one of its modules."""
+        if (start, name) in self._followed:
+            return
+        self._followed.add((start, name))
+        module = self._import(start)
+        if module and name:
+            self._look_up(module, name)
+        elif module:  # A module that is passed around may be asked for anything.
+            self.takes_all = True
+        if name:
+            self._follow((*start, name[0]), name[1:])
+
+    def _look_up(self, module: Module, name: Dotted) -> None:
+        for alias, rest in ((name[0], name[1:]), ("*", name)):
+            for statement in module.binding.get(alias, []):
+                self._take(statement)
+            for each in module.imports.get(alias, []):
+                self._follow(each.start, (*each.attributes, *rest))
+
+    def _take(self, statement: Statement) -> None:
+        if statement not in self.statements:
+            self.statements.add(statement)
+            self._waiting.append(statement)
+
+    def _take_all(self) -> bool:
+        """Take every statement of the modules so far, and tell whether any was new."""
+        for module in self.modules.values():
+            for statement in module.statements:
+                self._take(statement)
+        return bool(self._waiting)
+
+    def _visit(self, statement: Statement) -> None:
+        module = statement.module
+        self.takes_all |= _uses_reflection(statement)
+        for each in statement.imports:
+            self._import(each.loads)
+        for name in statement.mentions:
+            self._look_up(module, name)
+        for text in statement.strings:
+            if re.fullmatch(OWN_NAME, text):
+                self._follow(*_parts(text))
+        # A string may name a class or a function, as a forward reference does.
+        for word in sorted(statement.quoted_words):
+            for other in module.binding.get(word, []):
+                if isinstance(other.node, ast.ClassDef | ast.FunctionDef):
+                    self._take(other)
+
+
+@cache
+def _is_library(package: str) -> bool:
+    file = source_file(package)
+    return package in sys.stdlib_module_names or bool(file and _LIBRARY_FOLDERS.intersection(file.parts))
+
+
+def _parts(name: str) -> tuple[Dotted, Dotted]:
+    module, _, inner = name.partition(":")
+    return tuple(module.split(".")), tuple(inner.split(".")) if inner else ()
+
+
+def _uses_reflection(statement: Statement) -> bool:
+    return bool(statement.words & _SPECIAL_NAMES) or any(map(_REFLECTION.match, statement.full_names))
