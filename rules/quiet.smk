@@ -117,7 +117,7 @@ def watched_job(record):
 
 def describe_outcome():
     # Only now, since these bring pandas and SciPy, which planning does without.
-    from mosformer.report.pilot import summarise
+    from mosformer.stages.pilot import summarise
     from mosformer.watch.outcome import list_outputs, main_table, ranked_points
 
     dag, parts = workflow.dag, []

@@ -16,10 +16,9 @@ from mosformer.evaluation.outside import OutsideResults, PredictionFolder
 from mosformer.evaluation.results import Results
 from mosformer.evaluation.scored import score_durations
 from mosformer.formats.files import FIGURE_SUFFIXES, require_suffix
-from mosformer.report.scores import gains_table
+from mosformer.report.scores import describe_outcome, gains_table
 from mosformer.report.table_files import TABLE_SUFFIXES, to_text, write_table_file
 from mosformer.report.tables import durations_table
-from mosformer.report.verdict import describe_outcome
 from mosformer.report.wording import counted, describe_protocols
 
 _BOOTSTRAP = BootstrapSettings()
@@ -81,7 +80,7 @@ def _named_folders(words: Sequence[str]) -> dict[str, Path]:
 
 
 def _for_each_folder(words: Sequence[str], names: Collection[str], option: str) -> dict[str, str | None]:
-    """NAME=VALUE is for one folder, and a value that is given alone is for all the others."""
+    """Give each folder its value. NAME=VALUE is for one folder, and a value alone is for all the others."""
     values = {name: value for name, _, value in (word.rpartition("=") for word in words)}
     for name in values.keys() - {"", *names}:
         raise InputError(f"{option}: no folder is called {name!r}; {suggest(name, names)}")

@@ -138,10 +138,14 @@ class LatexSettings(Section):
 
 
 class GainsSettings(Section):
+    """The row from which gains are measured."""
+
     reference: RowName = "baseline"
 
 
 class Table2Settings(Section):
+    """The datasets on which the ablations are run."""
+
     datasets: Annotated[list[str], OneOrMore] = []  # the paper's if it is run, and else all
 
 
@@ -162,23 +166,31 @@ class Case(Section):
 
 
 class Table3Settings(Section):
+    """The clips of Table 3, or how they are searched for."""
+
     cases: list[Case] = []
     found: CountOrZero = 4  # how many to look for, where none of `cases` applies
     seconds: Count = 30  # the length of those
 
 
 class FigureSettings(Section):
+    """The test videos that Figure 2 shows."""
+
     videos: Count = 2  # drawn from each dataset's test split
     seed: CountOrZero = 0
     named: dict[str, Annotated[list[str], OneOrMore]] = {}  # by dataset, instead of a draw
 
 
 class BootstrapSettings(Section):
+    """How the intervals of gains are drawn."""
+
     resamples: Annotated[Count, Field(ge=100, le=1_000_000)] = 10_000
     seed: CountOrZero = 0
 
 
 class OtherMethod(Section):
+    """Someone else's predictions, which get a row in the tables."""
+
     dataset: str
     predictions: str  # a folder with one file a video; `{fold}` stands for the fold
     title: str = ""

@@ -1,1 +1,1 @@
-"""Scores, computed without torch."""
+"""This package scores predictions and tests their differences. It does not import torch."""

@@ -1,4 +1,4 @@
-"""A folder of anyone's prediction files is read, and held against the truth.
+"""The reading of a folder of anyone's prediction files, and the checks that they go with the labels.
 
 Under the heading `Frame`, projects write 25 rows a second, or five, or one, so the rate of the rows is checked too.
 """
@@ -15,7 +15,6 @@ import numpy as np
 
 from mosformer.config.dataset import Dataset
 from mosformer.config.labels import PredictionFormat
-from mosformer.config.settings import load_dataset
 from mosformer.config.splits import SPLITS
 from mosformer.datasets.labels.names import bare_name, could_be_phase, match_names
 from mosformer.datasets.labels.reading import Labelled, parse_label_file, read_labelled
@@ -39,7 +38,7 @@ _SAME_RATE = 0.02  # lengths that differ by more may be those of 24 and 25 frame
 
 
 class Truth:
-    """A folder of labels, which is read once for all the predictions that are held against it.
+    """A folder of labels, which is read once for all the predictions that are scored against it.
 
     `fps` is the rate of the frames in every folder, in place of the dataset's.
     """
@@ -47,7 +46,7 @@ class Truth:
     def __init__(self, folder: Path, dataset: Dataset, fps: float | None = None) -> None:
         if fps is not None and not 0 < fps < math.inf:
             raise InputError(f"--fps: should be greater than 0, not {fps:g}")
-        self.folder, self.dataset, self.fps = folder, dataset if fps is None else _at_rate(dataset, fps), fps
+        self.folder, self.dataset, self.fps = folder, dataset if fps is None else _with_labels(dataset, fps=fps), fps
         self.files, self.unread = _truth_files(folder, self.dataset)
 
     @cached_property
@@ -57,7 +56,7 @@ class Truth:
     def score(
         self, predicted_folder: Path, partial: bool = False, layout: PredictionFormat = _LIKE_THE_LABELS
     ) -> Scored:
-        """With `partial`, videos without predictions are left out, and so are seconds after the last predicted one."""
+        """Score a folder. With `partial`, videos without predictions and seconds after the last one are left out."""
         if table := find_run_table(predicted_folder):
             return self._score_run(table, partial)
         dataset, files = self.dataset, self._prediction_files(predicted_folder, partial, layout)
@@ -75,8 +74,8 @@ class Truth:
 
     def _score_run(self, table: Path, partial: bool) -> Scored:
         """Score a run's test videos as the workflow does, which cuts labels that last a little longer than a video."""
-        predictions, truth = _read_run_table(table, self.dataset), {}
-        predictions = {video: predictions[video] for video in _test_videos(table, self.dataset)}
+        held_out, truth = _read_run_table(table, self.dataset), {}
+        predictions = {video: held_out[video] for video in _test_videos(table, sorted(held_out), self.dataset)}
         if not predictions:
             raise InputError(f"{table}: has no test videos")
         if unlabelled := sorted(predictions.keys() - self.files.keys()):
@@ -109,7 +108,7 @@ class FoundFiles(NamedTuple):
 
     by_video: dict[str, SourceFile]
     unknown: dict[str, SourceFile]  # those that hold phases, but of no known video; by the name that they give
-    stray: dict[str, SourceFile]  # those in which no phases were found
+    skipped: dict[str, SourceFile]  # those in which no phases were found
 
 
 def read_prediction_folder(
@@ -157,12 +156,10 @@ def _read_run_table(table: Path, dataset: Dataset) -> dict[str, Labelled]:
     }
 
 
-def _test_videos(table: Path, dataset: Dataset) -> list[str]:
+def _test_videos(table: Path, videos: list[str], dataset: Dataset) -> list[str]:
     """List a run's test videos, since its table has the validation videos too."""
-    rows, details = read_table(table, PREDICTION_TABLE)
-    videos = sorted(rows["video"].unique().to_pylist())
-    if "splits" in details:
-        return [video for video in videos if details["splits"][video] == "test"]
+    if stated := read_table(table, PREDICTION_TABLE)[1].get("splits"):
+        return [video for video in videos if stated[video] == "test"]
     # Earlier releases did not say which is which, but the dataset may.
     for splits in (dataset.of_fold(fold).splits for fold in dataset.chosen_folds):
         if splits and set(splits.test) <= set(videos) <= {*splits.val, *splits.test}:
@@ -176,7 +173,7 @@ def _truth_files(folder: Path, dataset: Dataset) -> tuple[dict[str, SourceFile],
     if "{video}" in dataset.labels.file:
         named = _file_names(folder, dataset) if Path(dataset.labels.file).stem != "{video}" else []
         found = _find_files(folder, {*dataset.videos, *named}, dataset, predicted=None)
-        return found.by_video | found.unknown, found.stray
+        return found.by_video | found.unknown, found.skipped
     file = SourceFile(folder / Path(dataset.labels.file).name)
     names = parse_label_file(file, dataset).videos
     if "" in names:
@@ -203,7 +200,7 @@ def _read_predictions(
                 f"{file}: holds a reviewer's phases, which would be scored as the model's. Predict it again "
                 "into a folder without corrections or, to score the reviewer, delete its mark `reviewed`"
             )
-    one_file_each = dataset.model_copy(update={"labels": dataset.labels.model_copy(update={"file": "{video}"})})
+    one_file_each = _with_labels(dataset, file="{video}")
     predictions = read_labelled(files, one_file_each, predicted=layout)
     return _reread_seconds(predictions, truth, one_file_each, layout)
 
@@ -272,11 +269,11 @@ def _find_files(
         _require_one(folder, video, [named[name] for name in names])
         by_video[video] = named.pop(names[0])
     by_bare_name = {bare_name(video): video for video in by_video}
-    unknown, stray = {}, {}
+    unknown, skipped = {}, {}
     for name, file in named.items():
         inside = _videos_inside(file, name, dataset, predicted)
         if inside is None:
-            stray[name] = file
+            skipped[name] = file
             continue
         if namesake := by_bare_name.get(bare_name(name)):
             _require_one(folder, namesake, [by_video[namesake], file])
@@ -285,10 +282,10 @@ def _find_files(
             _require_one(folder, video, [by_video.setdefault(video, file), file])
         if not held:
             unknown[name] = file
-    if stray:
-        names = [file.name for file in stray.values()]
+    if skipped:
+        names = [file.name for file in skipped.values()]
         log.warning("%s: passing over %s, in which no phases were found", folder, list_some(names))
-    return FoundFiles(by_video, unknown, stray)
+    return FoundFiles(by_video, unknown, skipped)
 
 
 def _require_one(folder: Path, video: str, files: list[SourceFile]) -> None:
@@ -338,8 +335,9 @@ def _files_by_name(folder: Path, dataset: Dataset, predicted: PredictionFormat |
     return files
 
 
-def _at_rate(dataset: Dataset, fps: float) -> Dataset:
-    return dataset.model_copy(update={"labels": dataset.labels.model_copy(update={"fps": fps})})
+def _with_labels(dataset: Dataset, **changes: object) -> Dataset:
+    """Return the dataset with some settings of its labels changed."""
+    return dataset.model_copy(update={"labels": dataset.labels.model_copy(update=changes)})
 
 
 def _reread_seconds(
@@ -357,14 +355,14 @@ def _reread_seconds(
         return dict(read)
     files = list_some(list(dict.fromkeys(in_seconds.values())), most=3)
     log.warning("%s: there is one row for each second, so the rows are read as seconds and not as frames", files)
-    again = read_labelled(in_seconds, _at_rate(dataset, 1), predicted=predicted)
+    again = read_labelled(in_seconds, _with_labels(dataset, fps=1), predicted=predicted)
     return {**read, **again}
 
 
 def _refuse_other_rates(
     predictions: Mapping[str, Labelled], truth: Mapping[str, Phases], dataset: Dataset, layout: PredictionFormat
 ) -> None:
-    """Frames that end long before or after the labels may count at another rate, which would move every second."""
+    """Refuse frames that end long before or after the labels, since another rate would move every second."""
     lengths = {}
     for video, each in predictions.items():
         labelled, seconds = len(ended_at(truth[video], len(each.phases))), len(each.phases)
@@ -383,7 +381,7 @@ def _refuse_other_rates(
 
 
 def _doubt_short_videos(predictions: Mapping[str, Labelled], truth: Mapping[str, Labelled], dataset: Dataset) -> None:
-    """Where both sides number their rows one by one, only their length can show that these are seconds."""
+    """Question rows that both sides number one by one, if the videos' shortness suggests that they are seconds."""
     frames = [each.frames for each in truth.values() if each.frames]
     longest = max(truth.values(), key=lambda each: len(each.phases))
     if len(frames) < len(truth) or not all(each.frames and each.assumed_fps for each in predictions.values()):
@@ -396,7 +394,6 @@ def _doubt_short_videos(predictions: Mapping[str, Labelled], truth: Mapping[str,
         f"{longest.file}: its rows, like the predictions', look like seconds: as frames, they last only "
         f"{len(longest.phases)} s. Pass `--fps 1` if they are seconds, or `--fps {frames[0].fps:g}` if they are frames"
     )
-    # A user's own videos may well be that short.
-    if dataset.labels == load_dataset("cholec80").labels:
+    if dataset.in_table1:  # the paper's datasets have no such short videos, but a user's own may
         raise InputError(doubt)
     log.warning("%s", doubt)

@@ -1,7 +1,7 @@
 """These are the formulas of the scores of seconds, segments and confidences. Shares are in percent.
 
-scikit-learn takes 7 ms for one set of seconds, and a bootstrap scores ten thousand. So whole arrays of confusion
-matrices are scored here at once, and the tests hold the results against scikit-learn's.
+scikit-learn scores the single phases. It takes 5 ms a call, and a bootstrap needs the means over phases ten thousand
+times, so those are computed here for whole arrays at once. The tests compare them with scikit-learn's.
 """
 
 from collections.abc import Sequence
@@ -46,33 +46,30 @@ def row_shares(confusion: Confusion) -> Scores:
     return 100 * confusion / np.maximum(confusion.sum(axis=1, keepdims=True), 1)
 
 
-def tally(confusion: Confusion) -> Scores:
-    """Count each phase's correct, true and predicted seconds, as ... × 3 × phases. Tallies may be added up."""
+def count_seconds(confusion: Confusion) -> Scores:
+    """Count each phase's correct, true and predicted seconds, as ... × 3 × phases. Counts may be added up."""
     counts = confusion.diagonal(axis1=-2, axis2=-1), confusion.sum(axis=-1), confusion.sum(axis=-2)
     return np.stack(counts, axis=-2).astype(np.float64)
 
 
-def _score_phases(tallies: Scores) -> dict[str, Scores]:
-    """Score each phase, with 0/0 as 0."""
-    hits, true, predicted = np.moveaxis(tallies, -2, 0)
-    wholes = predicted, true, (true + predicted) / 2, true + predicted - hits
-    return {metric: 100 * hits / np.maximum(whole, 0.5) for metric, whole in zip(PHASE_METRICS, wholes, strict=True)}
-
-
-def score_tallies(tallies: Scores) -> dict[str, Scores]:
-    """Score each tally. Means run over the phases that occur in its truth or its prediction."""
-    hits, true, predicted = np.moveaxis(tallies, -2, 0)
+def macro_scores(counts: Scores) -> dict[str, Scores]:
+    """Score counts of seconds. Means run over the phases that occur in the truth or the prediction, and 0/0 is 0."""
+    hits, true, predicted = np.moveaxis(counts, -2, 0)
     occurring = np.maximum((true + predicted > 0).sum(axis=-1), 1)
-    means = {metric: scores.sum(axis=-1) / occurring for metric, scores in _score_phases(tallies).items()}
+    denominators = predicted, true, (true + predicted) / 2, true + predicted - hits
+    means = {
+        metric: (100 * hits / np.maximum(denominator, 0.5)).sum(axis=-1) / occurring
+        for metric, denominator in zip(PHASE_METRICS, denominators, strict=True)
+    }
     return {"accuracy": 100 * hits.sum(axis=-1) / np.maximum(true.sum(axis=-1), 1), **means}
 
 
 def score_draws(confusions: Confusion, protocol: Protocol, draws: Scores) -> dict[str, Scores]:
     """Score many sets of videos. A row of `draws` (sets × videos) says how often each video is in a set."""
-    tallies, sizes = tally(confusions), np.maximum(draws.sum(axis=1), 1)
-    scores = {metric: draws @ values / sizes for metric, values in score_tallies(tallies).items()}
+    counts, sizes = count_seconds(confusions), np.maximum(draws.sum(axis=1), 1)
+    scores = {metric: draws @ values / sizes for metric, values in macro_scores(counts).items()}
     if protocol == "pooled":
-        pooled = score_tallies(np.tensordot(draws, tallies, axes=1))
+        pooled = macro_scores(np.tensordot(draws, counts, axes=1))
         scores |= {metric: pooled[metric] for metric in PHASE_METRICS}
     return scores
 
@@ -80,14 +77,23 @@ def score_draws(confusions: Confusion, protocol: Protocol, draws: Scores) -> dic
 def score_videos(confusions: Confusion, protocol: Protocol) -> dict[str, float]:
     """Score one set of videos, from a confusion matrix for each."""
     scores = score_draws(confusions, protocol, np.ones((1, len(confusions))))
-    spread = float(score_tallies(tally(confusions))["accuracy"].std())
+    spread = float(macro_scores(count_seconds(confusions))["accuracy"].std())
     return {"accuracy": 0.0, "accuracy_std": spread} | {metric: float(value) for metric, (value,) in scores.items()}
 
 
 def score_each_phase(confusions: Confusion, protocol: Protocol) -> dict[int, dict[str, float]]:
     """Score each phase that occurs: over all videos joined, or as the mean over the videos in which it occurs."""
-    tallies = tally(confusions.sum(axis=0, keepdims=True) if protocol == "pooled" else confusions)
-    occurs, scores = tallies.sum(axis=-2) > 0, _score_phases(tallies)  # videos × phases
+    from sklearn.metrics import jaccard_score, precision_recall_fscore_support  # which takes a second to import
+
+    matrices = confusions.sum(axis=0, keepdims=True) if protocol == "pooled" else confusions
+    videos, phases = matrices.shape[:2]
+    # Each phase of each video is a class of its own, so that one call scores them all.
+    video, true, predicted = np.indices(matrices.shape).reshape(3, -1)
+    classes = video * phases + true, video * phases + predicted
+    options = {"sample_weight": matrices.ravel(), "average": None, "zero_division": 0}
+    shares = [*precision_recall_fscore_support(*classes, **options)[:3], jaccard_score(*classes, **options)]
+    scores = dict(zip(PHASE_METRICS, 100 * np.reshape(shares, (-1, videos, phases)), strict=True))
+    occurs = matrices.sum(axis=1) + matrices.sum(axis=2) > 0  # videos × phases
     return {
         phase: {metric: float(values[occurs[:, phase], phase].mean()) for metric, values in scores.items()}
         for phase in np.flatnonzero(occurs.any(axis=0)).tolist()
@@ -107,7 +113,7 @@ def measure_consistency(truth: Phases, predicted: Phases) -> Consistency:
 
 
 def score_consistency(videos: Sequence[Consistency]) -> dict[str, float]:
-    """Counts and the edit score are means over videos. F1 and delay pool the segments of all videos."""
+    """Score the segments. Counts and the edit score are means over videos, and F1 and delay pool all videos."""
     all_segments = sum(video.true_segments + video.segments for video in videos)
     matched = np.sum([video.matched for video in videos], axis=0)
     delays = [delay for video in videos for delay in video.delays]

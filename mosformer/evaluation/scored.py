@@ -1,4 +1,4 @@
-"""A set of predictions is held against the truth. Our runs and anyone's files are scored by this same code."""
+"""The scores of a set of predictions. Our runs and anyone's files are scored by this same code."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,13 +12,13 @@ from mosformer.config.dataset import Protocol
 from mosformer.evaluation.metrics import (
     Consistency,
     confusion_matrix,
+    count_seconds,
+    macro_scores,
     measure_consistency,
     score_calibration,
     score_consistency,
     score_each_phase,
-    score_tallies,
     score_videos,
-    tally,
 )
 from mosformer.formats.model_file import Agreement
 from mosformer.formats.phases import UNLABELLED, Phases
@@ -30,7 +30,7 @@ _LIMIT_IN_DEVIATIONS = 1.96
 
 
 class Scored:
-    """Scores are over the labelled seconds of the videos in `truth`. Only a last one may lack a prediction."""
+    """Predictions, scored on the labelled seconds of `truth`. Only a video's last second may lack a prediction."""
 
     def __init__(
         self,
@@ -51,7 +51,7 @@ class Scored:
     @cached_property
     def accuracies(self) -> dict[str, float]:
         """Give each video's accuracy, in percent."""
-        return dict(zip(self.videos, score_tallies(tally(self.confusions))["accuracy"].tolist(), strict=True))
+        return dict(zip(self.videos, macro_scores(count_seconds(self.confusions))["accuracy"].tolist(), strict=True))
 
     @cached_property
     def _calibration(self) -> dict[str, float]:
@@ -84,7 +84,7 @@ class Scored:
 
     def per_video(self) -> dict[str, dict[str, float]]:
         """Score each video alone."""
-        scores = score_tallies(tally(self.confusions))
+        scores = macro_scores(count_seconds(self.confusions))
         return {
             video: {metric: float(values[index]) for metric, values in scores.items()}
             | score_consistency([self._consistency[index]])
@@ -93,22 +93,11 @@ class Scored:
 
     def per_phase(self) -> dict[str, dict[str, float]]:
         """Score the phases that occur, over all videos joined."""
-        return scores_by_phase(self.confusions.sum(axis=0), self.phases)
-
-
-def scores_by_phase(confusion: np.ndarray, phases: Sequence[str]) -> dict[str, dict[str, float]]:
-    """Score each phase that occurs in a confusion matrix, in percent."""
-    from sklearn.metrics import jaccard_score, precision_recall_fscore_support  # which takes a second to import
-
-    true, predicted = np.nonzero(confusion)
-    occurring = np.union1d(true, predicted)
-    options = {"labels": occurring, "sample_weight": confusion[true, predicted], "average": None, "zero_division": 0}
-    precision, recall, f1, seconds = precision_recall_fscore_support(true, predicted, **options)
-    shares = {"precision": precision, "recall": recall, "f1": f1, "jaccard": jaccard_score(true, predicted, **options)}
-    return {
-        phases[phase]: {"seconds": float(seconds[at])} | {name: 100 * float(each[at]) for name, each in shares.items()}
-        for at, phase in enumerate(occurring)
-    }
+        seconds = self.confusions.sum(axis=(0, 2))
+        return {
+            self.phases[phase]: {"seconds": float(seconds[phase]), **scores}
+            for phase, scores in score_each_phase(self.confusions, "pooled").items()
+        }
 
 
 def video_accuracies(runs: Sequence[Scored]) -> dict[str, float]:

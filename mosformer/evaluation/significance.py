@@ -16,7 +16,7 @@ from mosformer.evaluation.scored import Scored, video_accuracies
 LEVEL = 0.05
 
 _TAIL = 0.025
-_DECIMALS = 9  # of a margin, so that rounding errors break no tie
+_DECIMALS = 9  # of a difference, so that rounding errors break no tie
 
 
 class Gain(NamedTuple):
@@ -30,15 +30,15 @@ class Gains(NamedTuple):
     """A method's gains in every score, and in each video's accuracy."""
 
     metrics: dict[str, Gain]
-    margins: list[float]  # each video's gain in accuracy
+    by_video: list[float]  # each video's gain in accuracy
 
     @property
     def won(self) -> int:
-        return sum(margin > 0 for margin in self.margins)
+        return sum(gain > 0 for gain in self.by_video)
 
     @property
     def lost(self) -> int:
-        return sum(margin < 0 for margin in self.margins)
+        return sum(gain < 0 for gain in self.by_video)
 
 
 class PValues(NamedTuple):
@@ -63,14 +63,14 @@ def differences_from(
 ) -> dict[str, Difference]:
     """Compare methods with a reference, as one family of tests. Each has one entry for every seed and fold."""
     gains = {name: gains_over(reference, runs, protocol, settings) for name, runs in methods.items()}
-    raw = {name: signed_rank_test(each.margins) for name, each in gains.items() if len(each.margins) > 1}
+    raw = {name: signed_rank_test(each.by_video) for name, each in gains.items() if len(each.by_video) > 1}
     tests = {name: PValues(raw[name], corrected) for name, corrected in holm(raw).items()}
     return {name: Difference(each, tests.get(name)) for name, each in gains.items()}
 
 
-def signed_rank_test(margins: Sequence[float]) -> float:
+def signed_rank_test(differences: Sequence[float]) -> float:
     """Return the two-sided p. Videos without a difference are left out, as Wilcoxon did; if all are, p is 1."""
-    return float(scipy.stats.wilcoxon(margins).pvalue) if any(margins) else 1.0
+    return float(scipy.stats.wilcoxon(differences).pvalue) if any(differences) else 1.0
 
 
 def fewest_to_tell(tests: int) -> int:
@@ -104,7 +104,7 @@ def gains_over(
 
 
 def _mean_over_runs(runs: Sequence[Scored], videos: list[str], protocol: Protocol, draws: Scores) -> dict[str, Scores]:
-    """A run weighs as much as its videos were drawn, so one whose videos were all missed drops out."""
+    """Average the runs' scores for each draw. A run weighs as much as its videos were drawn, and so may drop out."""
     columns = {video: column for column, video in enumerate(videos)}
     own_draws = [draws[:, [columns[video] for video in run.videos]] for run in runs]
     scores = [score_draws(run.confusions, protocol, own) for run, own in zip(runs, own_draws, strict=True)]

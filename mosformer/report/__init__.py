@@ -1,1 +1,1 @@
-"""Tables and figures."""
+"""This package turns scores into tables, figures and a web page."""

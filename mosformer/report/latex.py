@@ -47,18 +47,18 @@ _PREAMBLE = r"""\documentclass{article}
 """
 
 
-class Source(NamedTuple):
+class Fragment(NamedTuple):
     """Lines of LaTeX, and the points of height that they take at most."""
 
     lines: list[str]
     height: float
 
 
-_SPACE = Source([rf"\addlinespace[{_GAP}pt]"], _GAP)
+_SPACE = Fragment([rf"\addlinespace[{_GAP}pt]"], _GAP)
 
 
-def _joined(sources: Sequence[Source]) -> Source:
-    return Source([line for each in sources for line in each.lines], sum(each.height for each in sources))
+def _joined(sources: Sequence[Fragment]) -> Fragment:
+    return Fragment([line for each in sources for line in each.lines], sum(each.height for each in sources))
 
 
 def _font(size: int) -> str:
@@ -71,7 +71,10 @@ def to_latex(table: Table, settings: LatexSettings = LatexSettings()) -> str:  #
         labels = "; ".join(group.label for group in dict.fromkeys(sorted(line.group for line in table.lines)))
         table = replace(table, caption=f"{table.caption} Lines separate the kinds of rows: {labels}.")
     first, *further = in_widths(_with_users_latex(table, settings), settings)
-    setters = [_Setter(first, settings, is_first=True), *(_Setter(part, settings, is_first=False) for part in further)]
+    setters = [
+        _Typesetter(first, settings, is_first=True),
+        *(_Typesetter(part, settings, is_first=False) for part in further),
+    ]
     lines = [line for setter in setters for line in (setter.bare() if settings.bare else setter.floats())]
     return "\n".join([r"% Needs \usepackage{booktabs}.", *lines, ""])
 
@@ -91,8 +94,8 @@ def _with_users_latex(table: Table, settings: LatexSettings) -> Table:
     )
 
 
-class _Setter:
-    """Sets a table that fits the page's width. Unless it `is_first`, it continues one with further columns."""
+class _Typesetter:
+    """The LaTeX of a table that fits the page's width. Unless it `is_first`, it has another's further columns."""
 
     def __init__(self, table: Table, settings: LatexSettings, is_first: bool) -> None:
         self.table, self.settings, self.is_first, self.fit = table, settings, is_first, fit_table(table, settings)
@@ -138,7 +141,7 @@ class _Setter:
             parts[-1].append(block._replace(lines=lines))
         return _joined([self._float(blocks, self.is_first and not index) for index, blocks in enumerate(parts)]).lines
 
-    def _float(self, blocks: Sequence[Block], is_first: bool) -> Source:
+    def _float(self, blocks: Sequence[Block], is_first: bool) -> Fragment:
         table, kind = self.table, self._environment
         texts = [text for text in (table.title, "" if is_first else "Continued.", table.warning) if text]
         # IEEE sets captions in small capitals, which are half as wide again.
@@ -153,20 +156,20 @@ class _Setter:
         notes = self._paragraphs([table.caption, *table.remarks] if is_first else [], lines, self.float_width)
         return _joined(
             [
-                Source(
+                Fragment(
                     [rf"\begin{{{kind}}}", r"\centering", *heading],
                     _CAPTION_MARGINS + len(caption_lines) * _CAPTION_SIZE * _LEADING,
                 ),
                 self._tabular(blocks),
-                Source(
+                Fragment(
                     [rf"\par\smallskip{_font(SMALL)}\raggedright", *(rf"{note}\par" for note in notes.lines)],
                     notes.height,
                 ),
-                Source([rf"\end{{{kind}}}"], 0),
+                Fragment([rf"\end{{{kind}}}"], 0),
             ]
         )
 
-    def _paragraphs(self, texts: Sequence[str], lines: Sequence[Line], width: float) -> Source:
+    def _paragraphs(self, texts: Sequence[str], lines: Sequence[Line], width: float) -> Fragment:
         """Set these texts, and then the notes of those lines."""
         used = {note for line in lines for note in line.notes}
         room = width - 2 * SMALL  # beside a mark
@@ -178,9 +181,9 @@ class _Setter:
                 rf"\textsuperscript{{{mark}}}~{escape_paragraph(note, SMALL, room)}" for mark, note in notes.items()
             )
             paragraphs.append("\n".join(marked))
-        return Source(paragraphs, sum(len(wrap(text, SMALL, room)) for text in plain) * SMALL * _LEADING)
+        return Fragment(paragraphs, sum(len(wrap(text, SMALL, room)) for text in plain) * SMALL * _LEADING)
 
-    def _tabular(self, blocks: Sequence[Block], last_rows: Sequence[str] = ()) -> Source:
+    def _tabular(self, blocks: Sequence[Block], last_rows: Sequence[str] = ()) -> Fragment:
         kinds = "".join("l" if column in self.table.text_columns else "c" for column in range(self.count))
         start = [
             rf"{_font(self.fit.size)}\setlength{{\tabcolsep}}{{{self.fit.gap / 2:g}pt}}%",
@@ -191,29 +194,29 @@ class _Setter:
             start.insert(0, r"\providecommand{\checkmark}{$\surd$}% The package amssymb has a better tick.")
         body = [source for block in blocks if block.lines for source in self._block(block)]
         end = [r"\bottomrule", *last_rows, r"\end{tabular}%"]
-        return _joined([Source(start, _RULE), self._headings(), *body, Source(end, 2 * _RULE)])
+        return _joined([Fragment(start, _RULE), self._headings(), *body, Fragment(end, 2 * _RULE)])
 
-    def _headings(self) -> Source:
+    def _headings(self) -> Fragment:
         """Set the headings, which may wrap, so that they all end on one line."""
         pairs = zip(self.table.headings, self.fit.columns, strict=True)
         texts = [[each] if isinstance(each, Verbatim) else wrap(each, self.fit.size, width) for each, width in pairs]
         rows = self._rows([[escape(text) for text in reversed(lines)] for lines in texts])
         return rows._replace(lines=rows.lines[::-1])
 
-    def _block(self, block: Block) -> Iterator[Source]:
+    def _block(self, block: Block) -> Iterator[Fragment]:
         title, *further = self._text(block.title, self.fit.width / 1.1)  # italics are wider
-        yield Source([r"\midrule"], _RULE)
+        yield Fragment([r"\midrule"], _RULE)
         yield self._rows([[rf"\multicolumn{{{self.count}}}{{@{{}}l@{{}}}}{{\itshape {title}}}", *further]])
         for index, lines in enumerate(block.groups):
             if index:
-                yield Source([rf"\cmidrule{{1-{self.count}}}"], _RULE)
+                yield Fragment([rf"\cmidrule{{1-{self.count}}}"], _RULE)
             for _, same_row in groupby(lines, key=lambda line: (line.variant, line.cells[0], line.notes)):
                 own = list(same_row)
                 yield from (self._line(line, is_named=line is own[0]) for line in own)
                 if len(own) > 1:
                     yield _SPACE
 
-    def _line(self, line: Line, is_named: bool) -> Source:
+    def _line(self, line: Line, is_named: bool) -> Fragment:
         key, marks = self.settings.cite.get(line.variant), self.table.marks(line)
         after_name = (rf"\textsuperscript{{{marks}}}" if marks else "") + (rf" \cite{{{key}}}" if key else "")
         name = self._text(
@@ -244,9 +247,9 @@ class _Setter:
         lines = [" ".join(map(_figure, values)) for values in value_lines(cell, self.fit.is_wrapped)]
         return lines[:1] + [f"{{{_font(SMALL)} {line}}}" if self.fit.size > SMALL else line for line in lines[1:]]
 
-    def _rows(self, cells: Sequence[Sequence[str]]) -> Source:
+    def _rows(self, cells: Sequence[Sequence[str]]) -> Fragment:
         rows = [" & ".join(texts) + r" \\" for texts in zip_longest(*cells, fillvalue="")]
-        return Source(rows, len(rows) * self.line_height)
+        return Fragment(rows, len(rows) * self.line_height)
 
 
 def _figure(value: Value) -> str:

@@ -91,7 +91,7 @@ def draw_phase_scores(tables: Tables, *paths: Path) -> None:
     """Draw one score of each phase, with a bar for each row."""
     sheet = style.sheet_of(tables.latex.layout)
 
-    def draw(results: Results, rows: Sequence[Row], title: str, key: str, figure: SubFigure) -> None:
+    def draw(results: Results, rows: Sequence[Row], key: str, figure: SubFigure) -> style.Keys:
         axes, score, width = figure.subplots(), phase_score(results.panel, tables.latex), 0.8 / len(rows)
         keys: dict[str, Artist] = {}
         for place, (row, colour) in enumerate(zip(rows, _BARS, strict=False)):
@@ -104,16 +104,13 @@ def draw_phase_scores(tables: Tables, *paths: Path) -> None:
         axes.set(xlim=(-0.5, phases - 0.5), ylim=(0, 100), xlabel=key, ylabel=f"{HEADINGS[score]} (%)", axisbelow=True)
         axes.set_xticks(*_phase_ticks(phases, sheet.width - _AXES_INCHES))
         axes.grid(axis="y", color="#DDDDDD", linewidth=0.4)
-        axes.spines[["top", "right"]].set_visible(False)
-        figure.suptitle(title)
-        sheet.add_legend(figure, keys)
+        return keys
 
     def parts_of(results: Results, rows: Sequence[Row]) -> Iterator[style.Part]:
-        title, key = sheet.title(style.panel_title(results.panel)), _key(results, sheet.width - _AXES_INCHES)
+        title, key = style.panel_title(results.panel), _key(results, sheet.width - _AXES_INCHES)
         for batch in style.in_batches(rows, len(_BARS)):
-            legend = sheet.legend_inches([marked_title(row, tables.stale) for row in batch])
-            inches = style.text_inches(title) + _BARS_INCHES + style.text_inches(key) + legend
-            yield style.Part(inches, partial(draw, results, batch, title, key))
+            names = [marked_title(row, tables.stale) for row in batch]
+            yield sheet.plot(title, _BARS_INCHES + style.text_inches(key), names, partial(draw, results, batch, key))
 
     _draw_rows(tables, "phases", parts_of, paths, [len(_BARS)])
 

@@ -1,8 +1,10 @@
-"""Plots of each training's loss and accuracy by epoch, and Bland-Altman plots of the phases' durations."""
+"""The plots of training, of accuracy against the amount of labels, and of the agreement of durations."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,32 +21,33 @@ from mosformer.report import style
 from mosformer.report.wording import marked_title
 from mosformer.runs.comparison import Comparison, Panel, Row
 
-_PLOT_INCHES = 1.7
+_PLOT_INCHES, _LABEL_CURVE_INCHES = 1.7, 2.2
 _EARLIER_STAGES = (":", "--", "-.")
 _MARKERS_A_CURVE = 8
 
 _COLUMN_INCHES, _PHASE_INCHES, _TICKS_INCHES, _AXIS_TITLE_INCHES = 1.45, 1.1, 0.35, 0.4
 
+LabelCurve = dict[int, list[float]]  # each run's accuracy, by the number of training videos
+
 
 class Curve(NamedTuple):
+    """The course of one stage's training."""
+
     name: str
     losses: list[float]
     accuracies: dict[int, float]  # by epoch, from 1
-    looks: dict[str, Any]
+    line_style: dict[str, Any]
 
 
 def draw_curves(comparison: Comparison, stale: Collection[str], *paths: Path, layout: Layout = "wide") -> None:
+    """Draw the loss and the validation accuracy of each training, by epoch."""
     sheet, parts = style.sheet_of(layout), []
     for panel in comparison.panels:
-        title = sheet.title(style.panel_title(panel))
         for rows in style.in_batches([row for row in panel.rows if row.origin == "trained"], len(style.LOOKS)):
-            curves = [
-                curve for row, look in zip(rows, style.LOOKS, strict=False) for curve in _curves(row, stale, *look)
-            ]
-            legend = sheet.legend_inches(list(dict.fromkeys(curve.name for curve in curves)))
-            parts.append(
-                style.Part(style.text_inches(title) + _PLOT_INCHES + legend, partial(_draw, title, curves, sheet))
-            )
+            looks = zip(rows, style.LOOKS, strict=False)
+            curves = [curve for row, look in looks for curve in _curves(row, stale, *look)]
+            names = list(dict.fromkeys(curve.name for curve in curves))
+            parts.append(sheet.plot(style.panel_title(panel), _PLOT_INCHES, names, partial(_draw_training, curves)))
     style.save_figure(parts or [style.notice("No row was trained here.")], sheet, paths)
 
 
@@ -63,8 +66,7 @@ def _curves(row: Row, stale: Collection[str], colour: str, marker: str) -> Itera
             )
 
 
-def _draw(title: str, curves: Sequence[Curve], sheet: style.Sheet, figure: SubFigure) -> None:
-    figure.suptitle(title)
+def _draw_training(curves: Sequence[Curve], figure: SubFigure) -> style.Keys:
     (loss, accuracy), keys = figure.subplots(1, 2), {}
     for curve in curves:
         keys[curve.name] = _plot(loss, dict(enumerate(curve.losses, 1)), curve)
@@ -78,16 +80,46 @@ def _draw(title: str, curves: Sequence[Curve], sheet: style.Sheet, figure: SubFi
     for axes, label in ((loss, "Training loss"), (accuracy, "Validation accuracy (%)")):
         axes.set(xlabel="Epoch", ylabel=label)
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-        axes.spines[["top", "right"]].set_visible(False)
     if not accuracy.lines:
         accuracy.set_axis_off()
         accuracy.text(0.5, 0.5, "Not validated:\nthe last epoch is kept", ha="center")
-    sheet.add_legend(figure, keys)
+    return keys
 
 
 def _plot(axes: Axes, by_epoch: dict[int, float], curve: Curve) -> Line2D:
     spacing = max(len(by_epoch) // _MARKERS_A_CURVE, 1)
-    return axes.plot(list(by_epoch), list(by_epoch.values()), markevery=spacing, **curve.looks)[0]
+    return axes.plot(list(by_epoch), list(by_epoch.values()), markevery=spacing, **curve.line_style)[0]
+
+
+def draw_label_curve(comparison: Comparison, stale: Collection[str], *paths: Path, layout: Layout = "wide") -> None:
+    """Draw the test accuracy against the number of labelled training operations."""
+    sheet, parts = style.sheet_of(layout), []
+    for results in map(Results, comparison.panels):
+        curves: dict[str, LabelCurve] = defaultdict(dict)
+        for row in results.panel.rows:
+            if row.training_videos:
+                name = marked_title(row.model_copy(update={"title": row.curve}), stale)
+                scores = [run.overall(results.panel.protocol) for run in results.runs(row)]
+                curves[name][row.training_videos] = [each["accuracy"] for each in scores]
+        if curves:
+            title, draw = style.panel_title(results.panel), partial(_draw_label_curves, curves)
+            parts.append(sheet.plot(title, _LABEL_CURVE_INCHES, list(curves), draw))
+    style.save_figure(parts, sheet, paths)
+
+
+def _draw_label_curves(curves: Mapping[str, LabelCurve], figure: SubFigure) -> style.Keys:
+    axes, keys = figure.subplots(), {}
+    for (name, curve), (colour, marker) in zip(curves.items(), cycle(style.LOOKS)):
+        mean, low, high = np.array([(np.mean(runs), min(runs), max(runs)) for runs in curve.values()]).T
+        (keys[name],) = axes.plot(list(curve), mean, color=colour, marker=marker, linewidth=0.9, markersize=3)
+        axes.fill_between(list(curve), low, high, color=colour, alpha=0.15, linewidth=0)
+    counts = sorted({count for curve in curves.values() for count in curve})
+    has_bands = any(len(runs) > 1 for curve in curves.values() for runs in curve.values())
+    bands = ". Bands run from the lowest run to the highest" if has_bands else ""
+    axes.set(xscale="log", xlabel=f"Labelled training operations{bands}", ylabel="Test accuracy (%)")
+    axes.set_xticks(counts, list(map(str, counts)))
+    axes.minorticks_off()
+    return keys
 
 
 def draw_agreement(comparison: Comparison, stale: Collection[str], *paths: Path, layout: Layout = "wide") -> None:
@@ -120,7 +152,6 @@ def _agreement_parts(panel: Panel, row: Row, title: str, sheet: style.Sheet) -> 
 
 
 def _draw_phase(axes: Axes, pairs: Sequence[Pair], colour: str) -> None:
-    axes.spines[["top", "right"]].set_visible(False)
     if not pairs:
         axes.text(0.5, 0.5, "never occurs", ha="center", transform=axes.transAxes)
         axes.set(xticks=[], yticks=[])

@@ -94,7 +94,7 @@ class _Drawing:
                     self._number(axes, (start + stop) / 120, middle, phase)
         axes.set(xlim=(0, seconds / 60), ylim=(self.plot_height, 0), xlabel="Minutes")
         axes.tick_params(left=False)
-        axes.spines[["top", "right", "left"]].set_visible(False)
+        axes.spines["left"].set_visible(False)
 
     def _number(self, axes: Axes, minute: float, middle: float, phase: int) -> None:
         clear_of_hatching = {"facecolor": self.palette[phase], "pad": 0, "linewidth": 0} if phase >= _SHADES else None

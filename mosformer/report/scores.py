@@ -1,10 +1,10 @@
-"""Scores as the lines of a table, and their gains over a reference, for the workflow and `mosformer compare`."""
+"""Scores and their gains over a reference, as a table and in words, for the workflow and `mosformer compare`."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from mosformer.config.reports import BootstrapSettings, GainsSettings, LatexSettings
 from mosformer.evaluation.results import Results, Summary, sees_more
-from mosformer.evaluation.significance import LEVEL, Gain, fewest_to_tell
+from mosformer.evaluation.significance import LEVEL, Difference, Gain, fewest_to_tell
 from mosformer.report.cells import Block, Cell, Group, Line, Table, Value
 from mosformer.report.wording import counted, marked_title, row_notes
 from mosformer.runs.comparison import Panel, Row
@@ -82,7 +82,7 @@ def gains_table(
                 cells = [cell + _gain(gains.metrics[metric]) for cell, metric in zip(cells, metrics, strict=True)]
                 record = [Value(gains.won, "{:d}", "won"), Value(gains.lost, " : {:d}", "lost")]
                 if found.test:
-                    test = [p_value(found.test.corrected), Value(found.test.uncorrected, "", "uncorrected")]
+                    test = [_p_value(found.test.corrected), Value(found.test.uncorrected, "", "uncorrected")]
             yield line_of(row, [*cells, record, test], stale)
 
     usual = usual_reference(datasets, reference)
@@ -116,7 +116,7 @@ def _remarks(results: Results, wanted: str, usual: Row) -> Iterator[str]:
         yield f"With {comparisons}, a p below {LEVEL} takes {fewest} videos; {panel.title} has {videos}."
 
 
-def p_value(p: float) -> Value:
+def _p_value(p: float) -> Value:
     return Value(p, f"<{_LEAST_PRINTED}" if p < _LEAST_PRINTED else "{:.3f}", "Holm")
 
 
@@ -127,3 +127,43 @@ def _gain(gain: Gain) -> list[Value]:
         values.append(Value(low, " [{:+z.1f},", "gain low", line=2, may_wrap=True))
         values.append(Value(high, " {:+z.1f}]", "gain high", line=2))
     return values
+
+
+def describe_outcome(
+    results: Results, reference: str, bootstrap: BootstrapSettings, stale: Collection[str] = ()
+) -> str:
+    """Name the most accurate online row, and say whether its gain is beyond chance."""
+    online = [row for row in results.panel.rows if not sees_more(row)]
+    if not online:
+        return "Every row was given more than an online method has, so none is ranked."
+    accuracies = {row.variant: results.summary(row).mean["accuracy"] for row in online}
+    best = max(online, key=lambda row: (accuracies[row.variant], row.variant == reference))
+    title, accuracy = marked_title(best, stale), f"{accuracies[best.variant]:.1f}%"
+    if len(online) == 1:
+        outcome = f"{title} has an accuracy of {accuracy}."
+    elif list(accuracies.values()).count(accuracies[best.variant]) == 1:
+        outcome = f"The most accurate online row is {title}, at {accuracy}."
+    else:
+        outcome = f"No online row is more accurate than {title}, at {accuracy}."
+    theirs = results.reference_for(reference)
+    if theirs is best:
+        return f"{outcome} It is the row from which gains are measured."
+    differences = results.against(theirs.variant, bootstrap)
+    return f"{outcome} {_describe_gain(differences[best.variant], marked_title(theirs, stale), len(differences))}"
+
+
+def _describe_gain(difference: Difference, reference: str, tests: int) -> str:
+    """Judge a gain by its test alone. Its interval is left out, since that makes no allowance for the other rows."""
+    gains, test = difference
+    gain, videos = gains.metrics["accuracy"], len(gains.by_video)
+    facts = (
+        f"Against {reference} it gains {gain.value:+z.1f} points, and wins on {gains.won} and loses on "
+        f"{gains.lost} of {counted(videos, 'video')}."
+    )
+    if test is None or videos < fewest_to_tell(tests):
+        needed = f"{fewest_to_tell(tests)} videos for {counted(tests, 'comparison')}"
+        return f"{facts} With fewer than {needed}, no gain can be told from chance."
+    figure = _p_value(test.corrected).text
+    p = f"p {figure}" if figure.startswith("<") else f"p = {figure}"
+    verdict = "is beyond chance" if test.corrected < LEVEL else "cannot be told from chance"
+    return f"{facts} The difference {verdict} ({p}, after Holm's correction)."

@@ -21,6 +21,7 @@ from mosformer.formats.files import atomic
 from mosformer.runs.comparison import Panel
 
 T = TypeVar("T")
+Keys = Mapping[str, Artist]  # what a legend shows beside each name
 
 LETTER_INCHES, LINE_INCHES = 0.06, 0.125  # of 7 pt type, with some to spare
 _MILLIMETRES_AN_INCH = 25.4
@@ -42,6 +43,7 @@ _STYLE = {
     **dict.fromkeys(("axes.linewidth", "xtick.major.width", "ytick.major.width", "hatch.linewidth"), 0.5),
     **dict.fromkeys(("xtick.major.size", "ytick.major.size"), 2.5),
     "font.family": "DejaVu Sans",  # which comes with matplotlib, so that text takes the same room everywhere
+    **dict.fromkeys(("axes.spines.top", "axes.spines.right"), False),
     "figure.titleweight": "bold",
     "pdf.fonttype": 42,  # journals refuse Type 3 fonts
     "svg.hashsalt": "mosformer",  # with this and without a date, the same figure is the same file
@@ -65,12 +67,21 @@ class Sheet(NamedTuple):
     def title(self, text: str) -> str:
         return wrapped(text, 0.85 * self.width)  # bold is wider
 
+    def plot(self, title: str, inches: float, names: Sequence[str], draw: Callable[[SubFigure], Keys]) -> Part:
+        """Make a part with a title, a plot of that height, and a legend of `names`, whose keys `draw` returns."""
+
+        def draw_all(figure: SubFigure) -> None:
+            figure.suptitle(self.title(title))
+            self.add_legend(figure, draw(figure))
+
+        return Part(text_inches(self.title(title)) + inches + self.legend_inches(names), draw_all)
+
     def legend_inches(self, names: Sequence[str]) -> float:
         labels, columns = self._legend(names)
         rows = math.ceil(len(labels) / columns)
         return sum(sorted(map(text_inches, labels), reverse=True)[:rows]) + _LEGEND_GAP_INCHES * (rows + 2)
 
-    def add_legend(self, figure: SubFigure, keys: Mapping[str, Artist]) -> None:
+    def add_legend(self, figure: SubFigure, keys: Keys) -> None:
         labels, columns = self._legend(list(keys))
         figure.legend(
             keys.values(),

@@ -3,8 +3,9 @@
 import csv
 import io
 import re
-from itertools import zip_longest
 from pathlib import Path
+
+from tabulate import tabulate
 
 from mosformer.config.reports import LatexSettings
 from mosformer.formats.files import write_text
@@ -84,16 +85,11 @@ def escape_markdown(text: str) -> str:
 def to_text(table: Table) -> str:
     """Write a table in aligned columns, with its notes but without its caption."""
     table = arrange(table)
-    entries: list[str | list[str]] = [list(table.headings)]  # a dataset's title stands across the columns
+    body = []
     for block in table.blocks:
-        entries.append(block.title)
-        for line in block.lines:
-            rows = [list(texts) for texts in zip_longest(*map(cell_lines, line.cells), fillvalue="")]
-            rows[0][0] = f"  {rows[0][0]} [{table.marks(line)}]" if line.notes else f"  {rows[0][0]}"
-            entries += rows
-    widths = [
-        max(map(len, column)) for column in zip(*(each for each in entries if isinstance(each, list)), strict=True)
-    ]
-    body = [each if isinstance(each, str) else "  ".join(map(str.ljust, each, widths)).rstrip() for each in entries]
+        rows = [["\n".join(cell_lines(cell)) for cell in line.cells] for line in block.lines]
+        for cells, line in zip(rows, block.lines, strict=True):
+            cells[0] += f" [{table.marks(line)}]" if line.notes else ""
+        body += [block.title, tabulate(rows, table.headings, "plain", disable_numparse=True)]
     notes = [f"[{mark}] {note}" for note, mark in table.notes.items()]
     return "\n".join([_heading(table), *body, *table.remarks, *notes]) + "\n"

@@ -10,7 +10,6 @@ import numpy as np
 
 from mosformer.config.dataset import PROTOCOLS
 from mosformer.config.reports import TABLE_COLUMNS, BootstrapSettings, GainsSettings, LatexSettings
-from mosformer.evaluation.cases import CASES
 from mosformer.evaluation.long_form import read_stale
 from mosformer.evaluation.metrics import BINS, OVERLAPS, PHASE_METRICS, row_shares
 from mosformer.evaluation.results import Results, Summary
@@ -39,30 +38,30 @@ SWAPPED = (
     "and the other quoted rows may. Measured rows are the right way round."
 )
 
-CALIBRATION_METRICS = {"seconds_right": "Right", "confidence": "Confidence", "calibration_error": "Calibration error"}
-
+CASES = Format("counterfactual cases", 1)
 COSTS = Format("model costs", 1)
 
 
 class Published(NamedTuple):
+    """A row of scores that is quoted from the paper."""
+
     table: int
     variant: str  # ours that corresponds to it, if any
     method: str
-    scores: dict[str, float]
     notes: list[str]
+    scores: dict[str, float]
 
 
 def published_for(panel: Panel) -> list[Published]:
     """Return the paper's rows for a dataset. There are none unless it is real, and on its official split."""
     lines = Path(__file__).with_name("published.csv").read_text("utf-8").splitlines()
-    notes = [QUOTED, SWAPPED] if panel.dataset == "bernbypass70" else [QUOTED]
     return [
         Published(
             int(row.pop("table")),
             row.pop("variant"),
             row.pop("method"),
+            [QUOTED, SWAPPED] if row.pop("may_be_swapped") else [QUOTED],
             {metric: float(value) for metric, value in row.items() if value},
-            notes,
         )
         for row in csv.DictReader(line for line in lines if not line.startswith("#"))
         if row.pop("dataset") == panel.dataset and panel.official
@@ -70,7 +69,7 @@ def published_for(panel: Panel) -> list[Published]:
 
 
 class Tables:
-    """Each public method builds the table of its name, whole and with its rows in the order of the settings.
+    """The tables of a comparison. Each method builds that of its name, with all rows in the order of the settings.
 
     `cases` has each dataset's counterfactual cases, and `costs` what the models were measured to cost.
     """
@@ -198,41 +197,39 @@ class Tables:
         return Table("table3", "Counterfactual histories", caption, headings, blocks_of(datasets, lines), remarks)
 
     def consistency(self) -> Table:
-        columns = {"segments": "Segments", "true_segments": "True", "edit": "Edit"}
-        columns |= {f"f1_at_{overlap}": f"F1@{overlap}" for overlap in OVERLAPS}
-        columns |= {"delay": "Delay (s)", "missed_transitions": "Missed"}
-
-        def lines(results: Results) -> Iterator[Line]:
-            return (self._line(row, score_cells(results.summary(row), columns)) for row in results.panel.rows)
-
+        segmental = [f"f1_at_{overlap}" for overlap in OVERLAPS]
+        metrics = ["segments", "true_segments", "edit", *segmental, "delay", "missed_transitions"]
         caption = (
             "Predicted and true segments a test video, the segmental edit score and F1 at three overlaps, the mean "
             "delay until a true transition is recognised, and the share of transitions that never are, in percent. "
             "A missed one counts with the length of its phase. The best number of segments is that nearest the true "
-            f"one. {wording.describe_runs(self.datasets)}"
+            "one."
         )
-        headings = ["Method", *columns.values()]
-        return Table("consistency", "Temporal consistency", caption, headings, blocks_of(self.datasets, lines))
+        return self._of_metrics("consistency", "Temporal consistency", caption, metrics)
 
     def calibration(self) -> Table:
-        def lines(results: Results) -> Iterator[Line]:
-            for row in results.panel.rows:
-                if CALIBRATION_METRICS.keys() <= (summary := results.summary(row)).mean.keys():
-                    yield self._line(row, score_cells(summary, CALIBRATION_METRICS))
-
         caption = (
             "Over all labelled test seconds, in percent: the share that is right, the mean probability of the "
             f"predicted phase, and the expected calibration error, which is the mean gap between the two in {BINS} "
-            "equal bins of that probability. Rows without probabilities are left out. "
-            f"{wording.describe_runs(self.datasets)}"
+            "equal bins of that probability. Rows without probabilities are left out."
         )
-        headings = ["Method", *CALIBRATION_METRICS.values()]
-        return Table("calibration", "Calibration", caption, headings, blocks_of(self.datasets, lines))
+        metrics = ["seconds_right", "confidence", "calibration_error"]
+        return self._of_metrics("calibration", "Calibration", caption, metrics)
+
+    def _of_metrics(self, name: str, title: str, caption: str, metrics: Sequence[str]) -> Table:
+        """Build a table with a column for each metric, and a line for each row that has them all."""
+
+        def lines(results: Results) -> Iterator[Line]:
+            for row in results.panel.rows:
+                if set(metrics) <= (summary := results.summary(row)).mean.keys():
+                    yield self._line(row, score_cells(summary, metrics))
+
+        caption = f"{caption} {wording.describe_runs(self.datasets)}"
+        return Table(name, title, caption, TABLE_COLUMNS[name], blocks_of(self.datasets, lines))
 
     def durations(self) -> Table:
-        remark = "Phases are given singly for the row that a study would use."
-        singly = self.for_studies.items()
-        return replace(durations_table(self.datasets, singly, self.stale), remarks=[remark])
+        table = durations_table(self.datasets, self.for_studies.items(), self.stale)
+        return replace(table, remarks=["Phases are given singly for the row that a study would use."])
 
     def protocols(self) -> Table:
         def lines(results: Results) -> Iterator[Line]:
@@ -243,13 +240,8 @@ class Tables:
 
         caption = f"{wording.describe_protocols(PROTOCOLS)} {wording.describe_runs(self.datasets)}"
         headings = ["Method", "Protocol", *HEADINGS.values()]
-        return Table(
-            "protocols",
-            "The same test predictions under both protocols",
-            caption,
-            headings,
-            blocks_of(self.datasets, lines),
-        )
+        title = "The same test predictions under both protocols"
+        return Table("protocols", title, caption, headings, blocks_of(self.datasets, lines))
 
     def reproduction(self) -> Table:
         def lines(results: Results) -> Iterator[Line]:
@@ -263,13 +255,8 @@ class Tables:
 
         datasets = [results for results in self.datasets if results.panel.official]
         headings = ["Method", "Source", *reported_headings(datasets)]
-        return Table(
-            "reproduction",
-            "Our runs beside the paper's",
-            wording.describe_scores(datasets),
-            headings,
-            blocks_of(datasets, lines),
-        )
+        caption = wording.describe_scores(datasets)
+        return Table("reproduction", "Our runs beside the paper's", caption, headings, blocks_of(datasets, lines))
 
     def _line(self, row: Row, cells: Sequence[Cell], measures: str = "") -> Line:
         return line_of(row, cells, self.stale, measures)

@@ -123,6 +123,8 @@ def _pieces(word: str, size: int, width: float) -> Iterator[str]:
 
 
 class Style(NamedTuple):
+    """How tightly a table is set."""
+
     size: int
     gap: float  # between columns, at least
     is_wrapped: bool
@@ -132,6 +134,8 @@ _STYLES = (Style(8, 8, is_wrapped=False), Style(8, 6, is_wrapped=True), Style(7,
 
 
 class Fit(NamedTuple):
+    """The float, the type and the widths of columns that were chosen for a table."""
+
     millimetres: int  # of the float
     size: int
     is_wrapped: bool

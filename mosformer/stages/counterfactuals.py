@@ -1,20 +1,22 @@
 """The stage that works out the cases of Table 3, in which phases are erased from MoSFormer's history."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from mosformer.config.method import DEFAULT_METHOD
 from mosformer.config.reports import Case, Table3Settings
 from mosformer.config.section import Section, fingerprint
 from mosformer.config.settings import phase_ids
 from mosformer.errors import InputError, suggest
-from mosformer.evaluation.cases import CASES, commonest, found_cases
 from mosformer.evaluation.results import Results
 from mosformer.formats.model_file import model_checksum
 from mosformer.formats.origins import Origin, write_origin
+from mosformer.formats.phases import UNLABELLED, Phases, find_segments
 from mosformer.formats.stores import Stores
 from mosformer.formats.tables import (
     read_hashes,
@@ -27,6 +29,7 @@ from mosformer.formats.tables import (
 from mosformer.migrations import in_folder_name
 from mosformer.plan.plan import Plan
 from mosformer.plan.runs import PlannedRun
+from mosformer.report.tables import CASES
 from mosformer.runs.comparison import Comparison, Panel, Run
 from mosformer.stages import Files, WorkflowStage
 from mosformer.stages.reports import scored_files
@@ -56,6 +59,42 @@ def counterfactuals(job: CasesJob, record: Path) -> None:
     cases = settings.cases or list(found_cases(results, settings))[: settings.found]
     CASES.write_json(record, found=not settings.cases, cases=[_work_out(case, results, job.stores) for case in cases])
     write_origin(record, origin)
+
+
+def commonest(phases: Phases) -> int:
+    return int(np.bincount(phases - UNLABELLED).argmax()) + UNLABELLED
+
+
+def find_case(truth: Phases, baseline: Phases, ours: Phases, seconds: int) -> tuple[int, list[int]] | None:
+    """Find the start of a clip where the baseline is wrong and M is right, and the phases to erase.
+
+    The video is cut into clips. Of the longest stretch of such clips, each within one phase, the middle one is
+    taken. As in the paper's cases, the phases after the baseline's answer are erased, up to the true one.
+    """
+    clips = [slice(start, start + seconds) for start in range(0, len(truth) - seconds + 1, seconds)]
+    is_case = [
+        len(set(truth[clip])) == 1
+        and truth[clip.start] != UNLABELLED
+        and commonest(baseline[clip]) != truth[clip.start] == commonest(ours[clip])
+        for clip in clips
+    ]
+    if not (stretches := find_segments(np.where(is_case, 0, UNLABELLED))):
+        return None
+    first, stop, _ = max(stretches, key=lambda stretch: stretch[1] - stretch[0])
+    clip = clips[(first + stop) // 2]
+    true_phase = int(truth[clip.start])
+    return clip.start, list(range(min(commonest(baseline[clip]) + 1, true_phase), true_phase + 1))
+
+
+def found_cases(results: Results, settings: Table3Settings) -> Iterator[Case]:
+    """Yield a case for each test video that has one."""
+    panel = results.panel
+    for video, truth in results.test_labels.items():
+        baseline, ours = (results.scored(row, results.first_run(row, video)).predicted[video] for row in panel.rows)
+        if found := find_case(truth, baseline, ours, settings.seconds):
+            start, erased = found
+            erase = [panel.phases[phase] for phase in erased]
+            yield Case(dataset=panel.dataset, video=video, start=start, end=start + settings.seconds, erase=erase)
 
 
 def _work_out(case: Case, results: Results, stores: Mapping[str, Stores]) -> Mapping[str, object]:

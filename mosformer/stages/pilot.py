@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from tabulate import tabulate
 
 from mosformer.config.section import Section, fingerprint
 from mosformer.config.splits import Split
+from mosformer.formats.files import Format
 from mosformer.formats.tables import read_timelines, timelines_path
 from mosformer.methods.stages import basis_of
 from mosformer.plan.plan import Plan
 from mosformer.plan.runs import PlannedRun
-from mosformer.report.pilot import PILOT_RECORD, summarise
 from mosformer.stages import Files, WorkflowStage
 from mosformer.stages.train import TrainJob, TrainStage, with_dataset_features
 
 if TYPE_CHECKING:
     from mosformer.inference.model import Model
     from mosformer.inference.videos import LabelledVideos
+
+PILOT_RECORD = Format("pilot record", 1)
 
 
 class PilotJob(Section):
@@ -127,3 +131,14 @@ class PilotSummaryJob(Section):
 
 def pilot(job: PilotSummaryJob) -> None:
     print(summarise(job.records))
+
+
+def summarise(records: Mapping[str, Path]) -> str:
+    """Tabulate each model's pilot record. Models that differ only in their seed or fold share one."""
+    pilots = {model: PILOT_RECORD.read_json(path) for model, path in records.items()}
+    rows = [(model, each["clips_per_second"], each["hours"]) for model, each in pilots.items()]
+    table = tabulate(rows, ["run", "samples/s", "hours"], "plain", floatfmt=["", ".1f", ".2f"])
+    devices = sorted({each["device"] for each in pilots.values()})
+    unit = "CPU-hours" if all(device.startswith("CPU") for device in devices) else "GPU-hours"
+    total = sum(each["hours"] for each in pilots.values())
+    return f"{table}\nProjected: {total:.2f} {unit} on {'; '.join(devices)}, from a few steps of each run.\n"

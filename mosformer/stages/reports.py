@@ -125,7 +125,7 @@ def curves(job: RunsJob, *files: Path) -> None:
 
 
 def label_curve(job: ReportJob, *files: Path) -> None:
-    from mosformer.report.label_curve import draw_label_curve
+    from mosformer.report.plots import draw_label_curve
 
     draw_label_curve(job.comparison, read_stale(job.metrics), *files, layout=job.latex.layout)
 

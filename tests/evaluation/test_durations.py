@@ -41,3 +41,13 @@ def test_seeds_do_not_count_as_operations_in_the_limits():
     assert agreement(3 * once) == agreement(once)
     varying = agreement([Pair(video, 0, 10, predicted) for video in "ab" for predicted in (7, 13)])
     assert varying.limits == pytest.approx((-1.96 * 3, 1.96 * 3))
+
+
+def test_each_phase_is_scored_as_its_protocol_says():
+    both = scored(one=([0, 0, 0, 1], [0, 0, 1, 1]), two=([0, 0], [0, 2]), three=([1, 1], [1, 1]))
+    names = ("recall_P1", "precision_P2", "jaccard_P2", "f1_P3", "confusion_P1_P3", "confusion_P3_P1")
+    pooled, per_video = (both.all_metrics(protocol) for protocol in ("pooled", "per-video"))
+    assert [pooled[name] for name in names] == pytest.approx([60, 75, 75, 0, 1, 0])
+    # Each of a and b occurs in two videos, and the third does not count for it.
+    assert [per_video[name] for name in names] == pytest.approx([(200 / 3 + 50) / 2, 75, 75, 0, 1, 0])
+    assert not {"recall_P4", "duration_bias"} & pooled.keys()

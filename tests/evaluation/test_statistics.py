@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 from mosformer.config.reports import BootstrapSettings
-from mosformer.evaluation.cases import find_case
 from mosformer.evaluation.metrics import score_calibration, score_draws, score_videos
 from mosformer.evaluation.results import summarise
 from mosformer.evaluation.scored import Scored
 from mosformer.evaluation.significance import gains_over
 from mosformer.formats.phases import UNLABELLED
 from mosformer.formats.tables import Timeline, read_confidences, read_predictions, write_predictions
+from mosformer.stages.counterfactuals import find_case
 
 QUICK = BootstrapSettings(resamples=1000)
 

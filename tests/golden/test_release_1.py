@@ -11,12 +11,12 @@ import mosformer
 from mosformer.config.settings import load_dataset
 from mosformer.datasets.download import DOWNLOAD_RECORD
 from mosformer.datasets.labels.reading import read_one_label_file
-from mosformer.evaluation.cases import CASES
 from mosformer.evaluation.long_form import METRICS_TABLE, VIDEO_METRICS_TABLE
 from mosformer.formats.tables import read_table
 from mosformer.plan.start import plan_workflow
 from mosformer.predict import VIDEO_PREDICTION
-from mosformer.report.pilot import PILOT_RECORD
+from mosformer.report.tables import CASES
+from mosformer.stages.pilot import PILOT_RECORD
 from tests.golden.support import EXPECTED, probabilities, released, run_folder
 from tests.jobs import plan_here, run_pending_jobs
 from tests.workflow.support import jobs, snakemake

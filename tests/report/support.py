@@ -6,11 +6,10 @@ import numpy as np
 
 from mosformer.config.settings import load_settings
 from mosformer.config.splits import SPLITS
-from mosformer.evaluation.cases import CASES
 from mosformer.evaluation.long_form import write_metrics
 from mosformer.formats.tables import Timeline, split_path, write_bare_predictions, write_label_table, write_predictions
 from mosformer.plan.plan import Plan
-from mosformer.report.tables import COSTS, Tables
+from mosformer.report.tables import CASES, COSTS, Tables
 from mosformer.runs.folder import RUN_RECORD
 from mosformer.stages.reports import costed_runs
 

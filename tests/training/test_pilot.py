@@ -1,8 +1,7 @@
 import pytest
 
 from mosformer.layers import timing
-from mosformer.report.pilot import PILOT_RECORD, summarise
-from mosformer.stages.pilot import PilotJob, time_training
+from mosformer.stages.pilot import PILOT_RECORD, PilotJob, summarise, time_training
 from mosformer.training.task import Task
 from mosformer.training.trainer import Trainer
 from tests.training.support import training_job

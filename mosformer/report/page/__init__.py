@@ -9,16 +9,15 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from mosformer.evaluation.metrics import row_shares
+from mosformer.evaluation.metrics import row_shares, score_each_phase
 from mosformer.evaluation.results import Results
-from mosformer.evaluation.scored import scores_by_phase, video_accuracies
+from mosformer.evaluation.scored import video_accuracies
 from mosformer.formats.phases import Phases, find_segments
 from mosformer.formats.tables import Confidences
 from mosformer.report.cells import Group, arrange, value_lines
-from mosformer.report.scores import group_of
+from mosformer.report.scores import describe_outcome, group_of
 from mosformer.report.style import colours, panel_title, read_strips
 from mosformer.report.tables import Tables
-from mosformer.report.verdict import describe_outcome
 from mosformer.report.wording import counted, marked_title, numbered, row_notes
 from mosformer.runs.comparison import Row
 
@@ -122,7 +121,7 @@ def _method(results: Results, row: Row, stale: Collection[str]) -> dict[str, Any
         "title": marked_title(row, stale),
         "notes": row_notes(row, stale),
         "shares": row_shares(confusion).tolist(),
-        "scores": scores_by_phase(confusion, results.panel.phases),
+        "scores": score_each_phase(confusion[None], "pooled"),
         "records": [] if row.origin == "predictions" else list(_records(row)),
     }
 
