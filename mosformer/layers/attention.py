@@ -24,11 +24,6 @@ def attend(query: Tensor, key: Tensor, value: Tensor, heads: int, visible: Tenso
     return functional.scaled_dot_product_attention(query, key, value, mask).transpose(1, 2).flatten(2)
 
 
-def self_attend(qkv: Tensor, heads: int, visible: Tensor | None = None) -> Tensor:  # B×N×3D to B×N×D
-    query, key, value = qkv.chunk(3, dim=-1)
-    return attend(query, key, value, heads, visible)
-
-
 def _by_head(qkv: Tensor, heads: int, length: int) -> tuple[Tensor, ...]:
     """Split into queries, keys and values, each sequences×heads×length×d."""
     return tuple(
@@ -89,7 +84,8 @@ class Attention(nn.Module):
         self.proj = nn.Linear(width, width)
 
     def forward(self, tokens: Tensor, visible: Tensor | None = None) -> Tensor:
-        return self.proj(self_attend(self.qkv(tokens), self.heads, visible))
+        query, key, value = self.qkv(tokens).chunk(3, dim=-1)
+        return self.proj(attend(query, key, value, self.heads, visible))
 
     def of_first(self, tokens: Tensor) -> Tensor:  # B×N×D to B×1×D
         """Compute the output of the first token alone."""

@@ -37,26 +37,12 @@ NOT_OF_A_BACKBONE = re.compile(
 _TRAINING_STATE = {"loss", "criterion", "optimizer"}  # VISSL keeps a second copy of the network with its loss
 
 
-class Checkpoint(NamedTuple):
-    tensors: Weights  # all of them, each under the keys that lead to it, joined by dots
-    wrapper: str  # the start of the names under which training scripts usually keep their model, or ""
-
-
 def read_checkpoint(path: Path) -> Weights:
     """Read the tensors of a file that holds one network, without their wrappers. No code in the file is run."""
     _, content = _unwrap(_read(path))
     if not isinstance(content, Mapping) or not all(map(torch.is_tensor, content.values())):
         raise InputError(f"{path}: holds no weights, neither at the top nor under {', '.join(_WRAPPERS)}")
     return {without_wrappers(str(name)): tensor for name, tensor in content.items()}
-
-
-def read_whole_checkpoint(path: Path) -> Checkpoint:
-    """Read all tensors of a file that may hold several networks, however deep they lie. No code in the file is run."""
-    content = _read(path)
-    tensors = dict(_named_tensors(content, "", ())) if isinstance(content, Mapping) else {}
-    if not tensors:
-        raise InputError(f"{path}: holds no weights")
-    return Checkpoint(tensors, wrapper=_unwrap(content)[0])
 
 
 def without_wrappers(name: str) -> str:
@@ -68,6 +54,7 @@ def _read(path: Path) -> Any:
 
 
 def _unwrap(content: Any) -> tuple[str, Any]:
+    """Return the start of the names under which training scripts usually keep their model, and what lies there."""
     prefix = ""
     for wrapper in _WRAPPERS:
         if isinstance(content, Mapping) and isinstance(content.get(wrapper), Mapping):
@@ -154,16 +141,19 @@ def find_network(
     path: Path, expected: Mapping[str, Tensor], part: Part, spare: re.Pattern[str] = NOT_OF_A_BACKBONE
 ) -> FoundNetwork:
     """Find the part of a checkpoint that is most like `expected`. Whether it fits is for the caller to check."""
-    checkpoint = read_whole_checkpoint(path)
-    groups = _by_prefix(checkpoint.tensors)
+    content = _read(path)
+    tensors = dict(_named_tensors(content, "", ())) if isinstance(content, Mapping) else {}
+    if not tensors:
+        raise InputError(f"{path}: holds no weights")
+    (wrapper, _), groups = _unwrap(content), _by_prefix(tensors)
     candidates = _candidates(groups, expected, spare)
-    eligible = _named(candidates, part, path) if part.name else _taken_by_default(candidates, checkpoint)
+    eligible = _named(candidates, part, path) if part.name else _taken_by_default(candidates, wrapper)
     networks = _whole_networks(eligible)
     if len(networks) > 1:
         raise InputError(f"{path}: holds several networks ({_listed(networks)}); choose one with `{part.setting}`")
-    prefix = networks[0].prefix if networks else checkpoint.wrapper
+    prefix = networks[0].prefix if networks else wrapper
     weights, spared = _sorted_out(groups.get(prefix, {}), expected, spare)
-    outside = [name for name in checkpoint.tensors if not name.startswith(prefix)]
+    outside = [name for name in tensors if not name.startswith(prefix)]
     others = [each for each in _whole_networks(candidates) if each.prefix != prefix]
     advice = f"Beside {_shown(prefix)}, `{part.setting}` can choose {_listed(others)}" if others else ""
     return FoundNetwork(prefix, weights, [*outside, *(prefix + name for name in spared)], advice)
@@ -234,11 +224,11 @@ def _named(candidates: list[_Candidate], part: Part, path: Path) -> list[_Candid
     )
 
 
-def _taken_by_default(candidates: list[_Candidate], checkpoint: Checkpoint) -> list[_Candidate]:
+def _taken_by_default(candidates: list[_Candidate], wrapper: str) -> list[_Candidate]:
     """Prefer the file's plain model, and then its teacher. A teacher that does not fit never yields to its student."""
     trained = [each for each in candidates if _TRAINING_STATE.isdisjoint(each.keys)]
-    wrapped = [each for each in _whole_networks(trained) if each.prefix.startswith(checkpoint.wrapper)]
-    plain = [each for each in wrapped if _is_plain(each.prefix.removeprefix(checkpoint.wrapper))]
+    wrapped = [each for each in _whole_networks(trained) if each.prefix.startswith(wrapper)]
+    plain = [each for each in wrapped if _is_plain(each.prefix.removeprefix(wrapper))]
     teachers = [each for each in trained if "teacher" in re.split(r"[._]", each.prefix.lower())]
     return plain or teachers or wrapped or trained
 

@@ -25,6 +25,8 @@ INSTALL_ADVICE = (
     "With an older driver or card, install the build for CUDA 12.6 with `make install TORCH=cu126` (docs/install.md)"
 )
 
+BF16_ERROR = 2e-2  # the relative one of a few roundings
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -172,6 +174,11 @@ def working_dtype(device: torch.device) -> torch.dtype:
 
 def relative_error(found: Tensor, truth: Tensor) -> float:
     return float((found.float() - truth.float()).norm() / truth.float().norm())
+
+
+def require_close(found: Tensor, truth: Tensor, bound: float) -> None:
+    if not (error := relative_error(found, truth)) <= bound:
+        raise ArithmeticError(f"its results are off by {error:.1e}")
 
 
 @cache

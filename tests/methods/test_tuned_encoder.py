@@ -80,8 +80,8 @@ def test_both_parts_start_from_the_checkpoint_and_only_the_top_is_trained(pretra
 
 
 def test_the_checkpoint_is_read_once(pretrained, tmp_path, monkeypatch):
-    read, files = checkpoints.read_whole_checkpoint, []
-    monkeypatch.setattr(checkpoints, "read_whole_checkpoint", lambda file: files.append(file) or read(file))
+    read, files = checkpoints.read_safetensors, []
+    monkeypatch.setattr(checkpoints, "read_safetensors", lambda file: files.append(file) or read(file))
     pretrained[0].load_encoder_weights(tmp_path / "vit.safetensors")
     assert len(files) == 1
 

@@ -51,9 +51,14 @@ class Rival(Method):
     """A rival is the last stage of a published method."""
 
     reads: Input = "features"
+    trunk_stage: tuple[str, type[Section]]  # the method of its first stage, and the settings that the two share
     trunk_is = "its first stage, the trained ResNet-50,"
     published_forms: tuple[Mapping[str, Any], ...] = ()  # the `model` of those beside its defaults
     unstated: tuple[str, ...] = ("trunk", "size")  # the settings that its official tensors do not tell
+
+    def earlier_stage(self, stage: Stage, has_features: bool) -> Stage | None:
+        method, shared = self.trunk_stage
+        return None if has_features else Stage(method, part_of(stage.model, shared), stage.training.trunk)
 
     def departures(self, stage: Stage, description: ModelDescription) -> list[str]:
         first, own = description.first_stage, stage.model.changes()

@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from mosformer.config.description import ModelDescription
 from mosformer.config.method import StageSettings
 from mosformer.config.section import BelowOne, Count, NonNegative, Positive, Section
-from mosformer.methods.common import InitialWeights, Rival, TrunkSettings, part_of
+from mosformer.methods.common import InitialWeights, Rival, TrunkSettings
 from mosformer.methods.protocol import Method, Stage, deferred
 
 RECONSTRUCTION = "A reconstruction: its authors withhold the model, so parts of it are our own reading."
@@ -122,10 +122,8 @@ class LoViTTrunk(Method):
 
 
 class OnLoViTsTrunk(Rival):
+    trunk_stage = "lovit_trunk", ViTSettings
     trunk_is = "its first stage, the trained ViT-B,"
-
-    def earlier_stage(self, stage: Stage, has_features: bool) -> Stage | None:
-        return None if has_features else Stage("lovit_trunk", part_of(stage.model, ViTSettings), stage.training.trunk)
 
     def notes(self, stage: Stage, description: ModelDescription) -> list[str]:
         shared = "Its first stage is our reconstruction of LoViT's, which TeSTra, LoViT and SKiT share."

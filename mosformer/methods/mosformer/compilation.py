@@ -17,7 +17,15 @@ from mosformer.config.model import ModelSettings
 from mosformer.errors import first_line
 from mosformer.inference.model import Model
 from mosformer.layers.attention import DEFAULT_KERNEL, KERNELS, Kernel
-from mosformer.layers.device import free_memory, lacks_memory, mixed_precision, relative_error, working_dtype
+from mosformer.layers.device import (
+    BF16_ERROR,
+    free_memory,
+    lacks_memory,
+    mixed_precision,
+    relative_error,
+    require_close,
+    working_dtype,
+)
 from mosformer.layers.timing import Stopwatch
 from mosformer.methods.mosformer.surgformer import Block, DropPath, Surgformer
 
@@ -28,7 +36,6 @@ _MOST_GRAPHS = 64  # PyTorch counts those of all models in a process together, a
 
 _ROUNDS, _CALLS = 3, 5
 _LEAST_GAIN = 1.1  # over the default, so that noise seldom decides
-_ERROR = 2e-2  # a few roundings in bf16
 
 
 class _Case(NamedTuple):
@@ -96,7 +103,8 @@ def _passes(model: Model, blocks: _CompiledBlocks, clips: Tensor, case: _Case) -
         plain = _outcomes(model, clips, micro_batch=1, rounded=True)
         blocks.being_checked = case
         tuned = _outcomes(model if case.training else model.inference_copy(), clips, len(clips), rounded=True)
-        _require_close(tuned, plain, exact)
+        for ours, usual, truth in zip(tuned, plain, exact, strict=True):
+            require_close(ours, truth, max(2 * relative_error(usual, truth), _FLOAT32_ERROR))
     except Exception as error:  # a missing compiler, an old card, a fault in a kernel
         if case.training and case.clips > 1 and lacks_memory(error):
             raise
@@ -105,12 +113,6 @@ def _passes(model: Model, blocks: _CompiledBlocks, clips: Tensor, case: _Case) -
     finally:
         blocks.passed, blocks.being_checked = earlier, None
     return True
-
-
-def _require_close(tuned: Sequence[Tensor], plain: Sequence[Tensor], exact: Sequence[Tensor]) -> None:
-    for ours, usual, truth in zip(tuned, plain, exact, strict=True):
-        if not (error := relative_error(ours, truth)) <= max(2 * relative_error(usual, truth), _FLOAT32_ERROR):
-            raise ArithmeticError(f"its results are off by {error:.1e}")
 
 
 @contextmanager
@@ -184,5 +186,4 @@ def _attended(kernel: Kernel, inputs: Sequence[Tensor], heads: int) -> list[Tens
 def _require_right(kernel: Kernel, inputs: Sequence[Tensor], heads: int) -> None:
     expected = _attended(KERNELS[DEFAULT_KERNEL], inputs, heads)
     for found, usual in zip(_attended(kernel, inputs, heads), expected, strict=True):
-        if not (error := relative_error(found, usual)) <= _ERROR:
-            raise ArithmeticError(f"its results are off by {error:.1e}")
+        require_close(found, usual, BF16_ERROR)

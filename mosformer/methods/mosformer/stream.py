@@ -19,13 +19,12 @@ from mosformer.errors import first_line
 from mosformer.inference.model import Model
 from mosformer.inference.stream import Stream, windows_at
 from mosformer.inference.videos import Second, Video
-from mosformer.layers.device import relative_error, upload
+from mosformer.layers.device import BF16_ERROR, require_close, upload
 from mosformer.methods.mosformer.memory import Memory, Output, Recall
 
 log = logging.getLogger(__name__)
 
 _BATCH_SIZE = 16
-_GRAPH_ERROR = 2e-2  # a few roundings in bf16
 
 Forward = Callable[[Tensor, Recall], Output]
 Erasure = tuple[int, ...]  # phases
@@ -178,8 +177,7 @@ class CudaGraphed:
         with torch.cuda.graph(graph, stream=aside):  # its own stream would be on the first card that it was used on
             self.output = self.forward(*arguments)
         graph.replay()
-        if not relative_error(self.output.features, expected.features) <= _GRAPH_ERROR:
-            raise ArithmeticError("its results differ from the plain path's")
+        require_close(self.output.features, expected.features, BF16_ERROR)
         self.graph = graph
 
 
@@ -215,23 +213,20 @@ class MoSFormerStream(Stream):
     def follow(self, seconds: Iterable[Second], batch_size: int) -> Iterator[Tensor]:
         return (beliefs for _, beliefs in Lanes(self.model, lookahead=batch_size).follow([seconds], batch_size))
 
-    def recognise(self, videos: Sequence[Video], batch_size: int) -> list[Tensor]:
-        return self._side_by_side(videos, batch_size, None)
-
-    def recognise_told(self, videos: Sequence[Video], batch_size: int, history: Sequence[Tensor]) -> list[Tensor]:
-        return self._side_by_side(videos, batch_size, history)
-
-    def _side_by_side(self, videos: Sequence[Video], batch_size: int, history: Sequence[Tensor] | None) -> list[Tensor]:
-        model = self.model
-        lanes = Lanes(model, min(len(videos), batch_size), lookahead=batch_size)
-        probabilities = [torch.empty(len(video), len(model.phases), device=model.device) for video in videos]
-        done = [0] * len(videos)
+    def recognise(
+        self, videos: Sequence[Video], batch_size: int, history: Sequence[Tensor] | None = None
+    ) -> list[Tensor]:
+        lanes = Lanes(self.model, min(len(videos), batch_size), lookahead=batch_size)
+        phases, done = len(self.model.phases), [0] * len(videos)
+        probabilities = [torch.empty(len(video), phases, device=self.model.device) for video in videos]
         with tqdm(total=sum(map(len, videos)), desc="recognising", unit=" s", leave=False, disable=None) as progress:
             for video, beliefs in lanes.follow(videos, batch_size, history):
                 probabilities[video][done[video] : done[video] + len(beliefs)] = beliefs
                 done[video] += len(beliefs)
                 progress.update(len(beliefs))
         return [beliefs.cpu() for beliefs in probabilities]
+
+    recognise_told = recognise
 
 
 class Outcome(NamedTuple):

@@ -7,15 +7,7 @@ from pydantic import Field
 from mosformer.config.description import ModelDescription
 from mosformer.config.method import StageSettings
 from mosformer.config.section import Count, CountOrZero, NonNegative, Positive
-from mosformer.methods.common import (
-    IMAGENET_RESNET,
-    ClassWeights,
-    InitialWeights,
-    Rival,
-    StackSettings,
-    TrunkSettings,
-    part_of,
-)
+from mosformer.methods.common import IMAGENET_RESNET, ClassWeights, InitialWeights, Rival, StackSettings, TrunkSettings
 from mosformer.methods.protocol import Method, Stage, deferred
 
 UNNORMALISED = {"mean": (0.0, 0.0, 0.0), "std": (1.0, 1.0, 1.0)}
@@ -59,16 +51,12 @@ class MTMSTrunk(Method):
 
 class MTMSMethod(Rival):
     model_settings, training_settings = MTMSSettings, MTMSTraining
+    trunk_stage = "mtms_tcn_trunk", MultiTaskTrunkSettings
     learns_steps = True
     published_forms = ({"stacks": 1},)
     network = deferred(f"{__name__}.network:MTMSTCN")
     task = deferred(f"{__name__}.network:MTMSTask")
     read_official = deferred(f"{__name__}.network:read_official")
-
-    def earlier_stage(self, stage: Stage, has_features: bool) -> Stage | None:
-        if has_features:
-            return None
-        return Stage("mtms_tcn_trunk", part_of(stage.model, MultiTaskTrunkSettings), stage.training.trunk)
 
     def notes(self, stage: Stage, description: ModelDescription) -> list[str]:
         if description.steps:

@@ -10,7 +10,6 @@ from mosformer.methods.common import (
     StackSettings,
     TCNRival,
     TrunkSettings,
-    part_of,
 )
 from mosformer.methods.protocol import Method, Stage, deferred
 
@@ -51,12 +50,10 @@ class TeCNOTrunk(Method):
 
 class TeCNOMethod(TCNRival):
     model_settings, training_settings = StackSettings, TeCNOTraining
+    trunk_stage = "tecno_trunk", TrunkSettings
     network = deferred(f"{__name__}.network:TeCNO")
     task = deferred(f"{__name__}.network:TeCNOTask")
     read_official = deferred(f"{__name__}.network:read_official")
-
-    def earlier_stage(self, stage: Stage, has_features: bool) -> Stage | None:
-        return None if has_features else Stage("tecno_trunk", part_of(stage.model, TrunkSettings), stage.training.trunk)
 
     def notes(self, stage: Stage, description: ModelDescription) -> list[str]:
         return ["Its first stage learns from phases alone, without tool labels."] if description.has_trunk else []

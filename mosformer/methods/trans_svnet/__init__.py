@@ -51,13 +51,9 @@ class TransSVNetTCN(Rival):
     """This is Trans-SVNet's second stage. By itself, it is a TeCNO with Trans-SVNet's recipe."""
 
     model_settings, training_settings = StackSettings, TCNTraining
+    trunk_stage = "trans_svnet_trunk", TrunkSettings
     network = deferred("mosformer.methods.tecno.network:TeCNO")
     task = deferred(f"{__name__}.network:TCNTask")
-
-    def earlier_stage(self, stage: Stage, has_features: bool) -> Stage | None:
-        if has_features:
-            return None
-        return Stage("trans_svnet_trunk", part_of(stage.model, TrunkSettings), stage.training.trunk)
 
 
 class TransSVNetMethod(TCNRival):

@@ -3,7 +3,7 @@ import torch
 from safetensors.torch import load_file
 
 import mosformer
-from mosformer.layers.attention import KERNELS, self_attend
+from mosformer.layers.attention import KERNELS, attend
 from mosformer.methods.mosformer import compilation
 from mosformer.methods.mosformer.network import MoSFormer
 from mosformer.training.trainer import Trainer
@@ -16,7 +16,7 @@ from tests.training.support import run_job, training_job
 def test_each_way_is_attention_within_each_track(way, tracks, frames):
     generator = torch.Generator().manual_seed(0)
     qkv = torch.randn(2, tracks, frames, 3 * 16, generator=generator, requires_grad=True)
-    found, expected = KERNELS[way](qkv, 2), self_attend(qkv.flatten(0, 1), 2).unflatten(0, (2, tracks))
+    found, expected = KERNELS[way](qkv, 2), attend(*qkv.flatten(0, 1).chunk(3, dim=-1), 2).unflatten(0, (2, tracks))
     torch.testing.assert_close(found, expected)
     upstream = torch.randn(found.shape, generator=generator)
     torch.testing.assert_close(torch.autograd.grad(found, qkv, upstream), torch.autograd.grad(expected, qkv, upstream))
