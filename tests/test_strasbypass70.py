@@ -3,7 +3,8 @@
 import pytest
 
 from mosformer.config.settings import PRESETS, load_dataset, load_settings
-from mosformer.plan.plan import Plan, download_notice
+from mosformer.plan.plan import Plan
+from mosformer.plan.work import download_notice
 from mosformer.report.tables import table_names
 
 

@@ -14,11 +14,12 @@ from mosformer.datasets.splits import read_splits
 from mosformer.errors import InputError
 from mosformer.evaluation.ranking import rank_points
 from mosformer.formats.model_file import model_checksum
-from mosformer.plan.plan import Decisions, Plan
+from mosformer.plan.plan import Plan
+from mosformer.plan.work import Decisions
 from mosformer.stages.train import TrainStage
 from mosformer.stages.tuning import GridsStage, grids_job, report_tuning
 from tests.easy_dataset import course, write_easy_dataset, write_labels
-from tests.jobs import plan_here, run_pending_jobs, run_tuning
+from tests.jobs import make, plan_here, run_pending_jobs, run_tuning
 
 RATES = [1e-9, 0.02]
 TCN = {"method": "tecno", "model": {"width": 8, "layers": 2}, "training": {"epochs": 5, "min_epochs": 1}}
@@ -121,6 +122,18 @@ def test_a_row_on_top_follows_the_grid_below_and_is_not_judged_by_videos_that_it
     blind = splits_of(grid.fold)
     assert (grid.fold.tuned_split, blind.val) == ("test", ["d", "e"])
     assert sorted([*blind.train, *blind.test]) == list("abc")
+
+
+def test_a_final_model_is_tuned_on_all_videos_and_its_card_on_each_folds_own(here):
+    write_easy_dataset(here, of_features=True, **TUNED)
+    plan = plan_here(with_final=True)
+    (final,) = plan.finals.values()
+    (on_all,), (tested,) = final.on_all[0].grids, final.tested
+    assert sorted(splits_of(on_all.fold).videos) == list("abcdef")
+    for fold, grid in zip(final.tested_folds, tested.grids, strict=True):
+        assert set(splits_of(grid.fold).videos).isdisjoint(splits_of(fold).test)
+    make(plan, GridsStage(plan).outputs_of("final"))
+    assert plan_here(with_final=True).finals["easy"].runs[0].training.settings.learning_rate == 0.02
 
 
 def test_a_clusters_job_plans_what_the_main_process_did(here):

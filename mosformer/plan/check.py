@@ -29,8 +29,9 @@ from mosformer.plan.check_inputs import check_features, check_videos
 from mosformer.plan.data import PlannedData
 from mosformer.plan.features import PlannedFeatures
 from mosformer.plan.gpus import visible_cards
-from mosformer.plan.plan import Plan, download_notice, missing_downloads
+from mosformer.plan.plan import Plan
 from mosformer.plan.runs import PlannedRun
+from mosformer.plan.work import download_notice, missing_downloads
 from mosformer.runs.folder import STALE_ADVICE, describe_stale
 
 # Three resume states while one is written, each with the weights, two moments and the best weights.

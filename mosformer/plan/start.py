@@ -9,8 +9,9 @@ from typing import Any
 from mosformer.config.files import read_usual_file
 from mosformer.config.section import merge
 from mosformer.config.settings import load_settings
-from mosformer.plan.plan import Decisions, Plan, whole_plan
+from mosformer.plan.plan import Plan, whole_plan
 from mosformer.plan.runs import PlannedRun
+from mosformer.plan.work import Decisions
 from mosformer.runs.folder import describe_stale, stale_error
 
 log = logging.getLogger(__name__)

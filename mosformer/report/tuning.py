@@ -19,11 +19,16 @@ from mosformer.report.cells import Block, Line, Table, Value
 from mosformer.report.wording import STALE, counted, is_stale
 
 _PLOT_INCHES = 1.9
+_IN_SECONDS = ("delay", "duration_error", "start_error")
 _BEST = "the best point"
 
 
 def _heading(metric: str) -> str:
-    return metric.replace("_at_", "@").replace("_", " ").capitalize()
+    return _words(metric).capitalize() + (" (s)" if metric in _IN_SECONDS else "")
+
+
+def _words(metric: str) -> str:
+    return metric.replace("_at_", "@").replace("_", " ").replace("f1", "F1")
 
 
 def _name(grid: Grid) -> str:
@@ -47,9 +52,10 @@ def tuning_table(grids: Sequence[Grid], settings: GridSettings, stale: Collectio
     by_dataset = [list(own) for _, own in groupby(grids, key=lambda grid: grid.panel.dataset)]
     blocks = [Block(own[0].panel, [line for grid in own for line in lines(grid)]) for own in by_dataset]
     caption = (
-        f"Each variant's points are ranked by {_heading(settings.metric).lower()}, with the "
+        f"Each variant's points are ranked by {_words(settings.metric)}, with the "
         f"{'lowest' if settings.lower_is_better else 'highest'} first. No test video was used. The best score is "
-        "optimistic, since it was picked for being the best. With several seeds, a score is their mean."
+        "optimistic, since it was picked for being the best. With several seeds, a score is their mean. Scores "
+        "are in percent, unless they are in seconds."
     )
     return Table("tuning", "Tuning", caption, ["Method", "Settings", "Rank", *map(_heading, metrics)], blocks)
 
@@ -96,7 +102,7 @@ def _draw(grid: Grid, settings: GridSettings, title: str, sheet: style.Sheet, fi
                 (star,) = axes.plot(place, means[place], "k*", markersize=11, fillstyle="none", markeredgewidth=0.7)
         axes.set_xticks(range(len(indices)), [_tick(grid.points[index][setting]) for index in indices])
     figure.suptitle(title)
-    axes.set(xlabel=setting, ylabel=f"Validation {_heading(metric).lower()}")
+    axes.set(xlabel=setting, ylabel=_heading(metric) + ("" if metric in _IN_SECONDS else " (%)"))
     axes.margins(0.08, 0.15)
     axes.spines[["top", "right"]].set_visible(False)
     sheet.add_legend(figure, {**keys, _BEST: star})

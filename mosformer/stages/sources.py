@@ -8,7 +8,7 @@ from mosformer.config.dataset import Dataset, Download
 from mosformer.config.section import Section
 from mosformer.datasets.hub import fetch_weights
 from mosformer.plan.data import PlannedData
-from mosformer.plan.plan import download_notice
+from mosformer.plan.work import download_notice
 from mosformer.stages import WorkflowStage
 
 

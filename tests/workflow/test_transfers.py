@@ -15,7 +15,8 @@ from mosformer.config.reports import BootstrapSettings
 from mosformer.config.settings import load_settings
 from mosformer.evaluation.long_form import write_metrics
 from mosformer.formats.tables import read_predictions
-from mosformer.plan.plan import Decisions, Plan
+from mosformer.plan.plan import Plan
+from mosformer.plan.work import Decisions
 from mosformer.report.tables import Tables
 from mosformer.stages.counterfactuals import plan_cases
 from mosformer.stages.predict import PredictStage
