@@ -13,9 +13,11 @@ if TYPE_CHECKING:
     from mosformer.live import Recognizer
     from mosformer.methods.models import import_checkpoint, import_surgformer, load
     from mosformer.methods.protocol import Method, Stage
+    from mosformer.training.augmentation import ClipJitter
     from mosformer.training.sampling import VideoTask, WindowTask
 
 __all__ = [
+    "ClipJitter",
     "InputError",
     "Method",
     "Model",
@@ -34,6 +36,7 @@ __all__ = [
 
 # Imported on first use, because torch takes seconds and most commands do not need it.
 _MODULES = {
+    "ClipJitter": "training.augmentation",
     "Method": "methods.protocol",
     "Model": "inference.model",
     "NetworkSettings": "config.method",

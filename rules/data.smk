@@ -1,13 +1,13 @@
 """From a dataset's source to stores and label tables."""
 
 from mosformer.stages.extract import ExtractStage, FeatureFilesStage
-from mosformer.stages.labels import AlignStage, LabelsStage, StepsStage
+from mosformer.stages.labels import AlignStage, LabelsStage, TracksStage
 from mosformer.stages.sources import DownloadStage, SynthesisStage
 
 synthesis = Jobs(SynthesisStage)
 downloads = Jobs(DownloadStage)
 label_files = Jobs(LabelsStage)
-step_files = Jobs(StepsStage)
+track_files = Jobs(TracksStage)
 extractions = Jobs(ExtractStage)
 feature_files = Jobs(FeatureFilesStage)
 alignments = Jobs(AlignStage)
@@ -75,10 +75,10 @@ rule read_labels:
         "python -m workflow_scripts.job labels:read_labels {params.job:q} {output:q} --job-log {log:q}"
 
 
-# Only for the stages that learn steps, and only of the videos that those see.
+# Only for the stages that learn steps or other tracks, and only of the videos that those see.
 rule read_steps:
     input:
-        step_files.inputs(
+        track_files.inputs(
             RESULTS / "labels/{fold}/as_read.parquet",
             DOWNLOADS / "{dataset}/{archive}.zip",
             RESULTS / "synthetic/{dataset}",
@@ -87,11 +87,11 @@ rule read_steps:
     output:
         RESULTS / "steps/{id}.parquet",
     wildcard_constraints:
-        id=step_files.ids,
+        id=track_files.ids,
     log:
         LOGS / "read_steps/{id}.log",
     params:
-        job=step_files.job,
+        job=track_files.job,
     priority: 2
     resources:
         mem_mb=growing_memory(2000),
@@ -99,7 +99,7 @@ rule read_steps:
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.job labels:read_steps {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job labels:read_tracks {params.job:q} {output:q} --job-log {log:q}"
 
 
 # One video's frames.

@@ -6,7 +6,7 @@ from mosformer.config.settings import load_settings
 from mosformer.plan.plan import Plan
 from mosformer.stages.encode import EncodeStage
 from mosformer.stages.extract import ExtractStage, FeatureFilesStage
-from mosformer.stages.labels import AlignStage, LabelsStage, StepsStage
+from mosformer.stages.labels import AlignStage, LabelsStage, TracksStage
 from mosformer.stages.predict import OtherPredictionsStage, PredictStage
 from mosformer.stages.reports import scored_files
 from mosformer.stages.train import ImportStage, TrainStage
@@ -14,7 +14,7 @@ from mosformer.stages.tuning import GridsStage
 
 UP_TO_MODELS = (
     LabelsStage,
-    StepsStage,
+    TracksStage,
     ExtractStage,
     FeatureFilesStage,
     AlignStage,

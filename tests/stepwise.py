@@ -58,3 +58,11 @@ class WithSteps(Plain):
 class StepsAfterPlain(WithSteps):
     def earlier_stage(self, stage, has_features):
         return mosformer.Stage("tests.stepwise:Plain", {}, {})
+
+
+class WithTools(Plain):
+    tracks = ("tools",)
+
+
+class WithTracks(Plain):
+    tracks = ("tools", "steps", "view")

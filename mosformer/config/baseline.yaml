@@ -29,6 +29,7 @@ config.dataset.Dataset:
   untagged_hd_colour: bt601
   extract_again: []
   steps: null
+  tracks: {}
   corrections: null
   length_tolerance: 0.05
   random_splits: null
@@ -70,6 +71,7 @@ config.dataset.Synthetic:
 config.description.ModelDescription:
   method: mosformer
   steps: []
+  tracks: {}
   frames: {}
   mean: [0.485, 0.456, 0.406]
   std: [0.229, 0.224, 0.225]

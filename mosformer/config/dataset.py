@@ -28,6 +28,7 @@ Colours = Literal["players", "bt601"]
 Eye = Literal["left", "right", "top", "bottom"]
 
 MAX_PHASES = 256
+STEPS = "steps"  # the name of that track
 ARRAY_SUFFIXES = (".npy", ".npz", ".pt", ".pth", ".safetensors")
 Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]  # it becomes part of a path
 Parts = Annotated[list[str], OneOrMore, Distinct, Field(min_length=1)]  # one video's files, in order
@@ -35,7 +36,7 @@ Classes = Annotated[list[str], Field(min_length=2, max_length=MAX_PHASES), Disti
 # These settings of a dataset have no bearing on its frames, phases or splits.
 _INCIDENTAL = {
     *("title", "only_if_named", "in_table1", "in_table2", "source", "downloads", "licence", "where_to_get"),
-    *("protocol", "folds", "extract_again", "steps", "corrections", "default_colours"),
+    *("protocol", "folds", "extract_again", "steps", "tracks", "corrections", "default_colours"),
 }
 
 
@@ -111,10 +112,23 @@ class Steps(Section):
     names: Classes
     labels: dict[str, Any]  # laid over the dataset's `labels`
 
-    def layout(self, of_phases: LabelFormat) -> LabelFormat:
+    def layout(self, of_phases: LabelFormat, setting: str = STEPS) -> LabelFormat:
         # A number that is no phase may well be a step.
         inherited = of_phases.model_dump(exclude={"not_phases"})
-        return LabelFormat.parse(merge(inherited, self.labels), "steps", under="labels")
+        return LabelFormat.parse(merge(inherited, self.labels), setting, under="labels")
+
+
+class Track(Steps):
+    """This is any further track of labels. A second has one of its classes or, if it is multi-label, any number."""
+
+    names: Annotated[list[str], Field(min_length=1, max_length=MAX_PHASES), Distinct]
+    multi_label: bool = False  # Its files are then tables, in which `names` are the headings of columns of 0 and 1.
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        if len(self.names) < 2 and not self.multi_label:
+            raise ValueError("needs two `names` to choose from, or `multi_label: true` for a column of 0 and 1")
+        return self
 
 
 class Corrections(Section):
@@ -155,6 +169,7 @@ class Dataset(Section):
     extract_again: Annotated[list[str], OneOrMore] = []  # the videos whose stores from an earlier release are replaced
     labels: LabelFormat
     steps: Steps | None = None
+    tracks: dict[Name, Track | None] = {}  # null takes away a preset's
     corrections: Corrections | None = None
     length_tolerance: Probability = 0.05
     # The first of these three that is set counts, so that a user's can replace a preset's.
@@ -193,15 +208,26 @@ class Dataset(Section):
         return self
 
     @model_validator(mode="after")
-    def _check_steps(self) -> Self:
-        if self.steps:
-            layout, places = self.steps.layout(self.labels), ("file", "key", "columns", "sheet", "tier", "reader")
-            if all(getattr(layout, place) == getattr(self.labels, place) for place in places):
+    def _check_tracks(self) -> Self:
+        for name in self.tracks.keys() & {STEPS, "labels", "frames"}:
+            raise ValueError(f"a track cannot be called {name!r}; steps are set under `steps`, beside `tracks`")
+        for name, track in self.all_tracks.items():
+            setting = STEPS if name == STEPS else f"tracks.{name}"
+            layout, places = track.layout(self.labels, setting), ("file", "key", "columns", "sheet", "tier", "reader")
+            if track.multi_label and "{video}" not in layout.file:
+                raise ValueError(f"`{setting}` is multi-label, so its `labels.file` should hold '{{video}}'")
+            if not track.multi_label and all(getattr(layout, each) == getattr(self.labels, each) for each in places):
                 raise ValueError(
-                    "the steps would be read from where the phases are; give `steps.labels` another `file`, `key` or "
-                    "`columns.phase`, or set `steps: null`"
+                    f"the {name} would be read from where the phases are; give `{setting}.labels` another `file`, "
+                    f"`key` or `columns.phase`, or set `{setting}: null`"
                 )
         return self
+
+    @property
+    def all_tracks(self) -> dict[str, Track]:
+        """These are its tracks of labels beside the phases, with the steps among them."""
+        steps = {STEPS: Track(**dict(self.steps))} if self.steps else {}
+        return steps | {name: track for name, track in self.tracks.items() if track}
 
     @property
     def input_file(self) -> str:
@@ -287,9 +313,6 @@ class Dataset(Section):
             update={"random_splits": None, "splits": splits, "split_files": files}
         )
 
-    def steps_of_fold(self, fold: int) -> "Dataset":
-        """Return `of_fold` with the steps in the place of the phases, so that the same readers serve both."""
-        assert self.steps
-        return self.of_fold(fold).model_copy(
-            update={"phases": self.steps.names, "labels": self.steps.layout(self.labels)}
-        )
+    def with_track(self, track: Track) -> "Dataset":
+        """Return this description with a track in the place of the phases, so that the same readers serve both."""
+        return self.model_copy(update={"phases": track.names, "labels": track.layout(self.labels)})

@@ -19,6 +19,7 @@ class ModelDescription(Section):
     settings: SerializeAsAny[BaseNetworkSettings]  # in the method's own class
     phases: list[str] = Field(min_length=1)
     steps: list[str] = []  # the dataset's, if the model learns them beside the phases
+    tracks: dict[str, list[str]] = {}  # the classes of each track that its method lists in `tracks`
     frames: FrameSettings = FrameSettings()
     mean: Levels = IMAGENET_MEAN
     std: tuple[Positive, Positive, Positive] = IMAGENET_STD

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from mosformer.config.dataset import Dataset
-from mosformer.datasets.steps import divide_into_steps
+from mosformer.datasets.tracks import divide_into_steps
 from mosformer.datasets.video.program import find_ffmpeg
 from mosformer.formats.files import atomic
 from mosformer.formats.phases import UNLABELLED, Phases, find_segments

@@ -25,7 +25,7 @@ def find_segments(phases: Phases) -> list[tuple[int, int, int]]:
 
 
 def is_open_ended(phases: Phases) -> bool:
-    return bool(len(phases)) and phases[-1] == GOES_ON
+    return phases.ndim == 1 and bool(len(phases)) and phases[-1] == GOES_ON
 
 
 def ended_at(phases: Phases, seconds: int) -> Phases:

@@ -1,5 +1,6 @@
 """The Parquet tables that we write: timelines, labels and predictions. Each says what it is, and in which version."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from mosformer.config.dataset import STEPS
 from mosformer.config.splits import SPLITS, Split
 from mosformer.errors import InputError
 from mosformer.formats.files import METADATA_KEY, Format, atomic, require_file
@@ -97,6 +99,39 @@ def phase_rows(labels: Mapping[str, Phases]) -> pa.Table:
         seconds = np.flatnonzero(phases != UNLABELLED)
         tables.append(pa.table([[video] * len(seconds), seconds, phases[seconds]], schema=PHASE_COLUMNS))
     return pa.concat_tables(tables)
+
+
+def track_series(tracks: Mapping[str, Mapping[str, Phases]]) -> dict[str, Phases]:
+    """Lay out the videos of several tracks as those of one label table.
+
+    Steps stand under a video's own name, another track under `track/video`, and each class of a multi-label one under
+    `track/class/video`.
+    """
+    series = {}
+    for track, videos in tracks.items():
+        for video, labels in videos.items():
+            if labels.ndim == 1:
+                series[video if track == STEPS else f"{track}/{video}"] = labels
+            else:
+                series |= {f"{track}/{index}/{video}": column for index, column in enumerate(labels.T)}
+    return series
+
+
+def by_track(series: Mapping[str, Phases]) -> dict[str, dict[str, Phases]]:
+    """Undo `track_series`."""
+    tracks: dict[str, dict[str, Phases]] = defaultdict(dict)
+    columns: dict[tuple[str, str], dict[int, Phases]] = defaultdict(dict)
+    for name, labels in series.items():
+        match name.split("/"):
+            case [video]:
+                tracks[STEPS][video] = labels
+            case [track, video]:
+                tracks[track][video] = labels
+            case [track, index, video]:
+                columns[track, video][int(index)] = labels
+    for (track, video), own in columns.items():
+        tracks[track][video] = np.stack([own[index] for index in sorted(own)], axis=1)
+    return dict(tracks)
 
 
 def read_label_table(path: Path) -> dict[str, Phases]:

@@ -32,6 +32,7 @@ class Model(Encoder):
     # The window that it sees, unless it has a stream of its own.
     window_frames = 1
     window_stride = 1  # seconds
+    initial_weights_layer = ""  # the name of the layer that a checkpoint fills, if it is not for the whole model
     # Those that the files of earlier releases lack. They start with values that leave such a model's answers alone.
     added_tensors: tuple[str, ...] = ()
 
@@ -65,6 +66,13 @@ class Model(Encoder):
             weights = {name: tensor for name, tensor in read_model_file(path)[0].items() if not _FROZEN.match(name)}
             weights = {name: own[name] for name in self.added_tensors if name in own} | weights
             require_fit(own, weights, path)
+        elif name := self.initial_weights_layer:
+            from mosformer.layers.image_encoders import load_image_weights  # timm takes seconds to import
+
+            if (layer := dict(self.named_modules()).get(name)) is None:
+                raise InputError(f"{self.description.method}: `initial_weights_layer` is {name!r}, which is no layer")
+            load_image_weights(layer, path, part)
+            return
         else:
             found = find_network(path, own, part, spare=_FROZEN)
             weights = found.weights

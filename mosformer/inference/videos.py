@@ -1,6 +1,6 @@
 """Videos as a model sees them: on their timelines, second by second or in windows."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -15,7 +15,7 @@ from mosformer.config.splits import Split
 from mosformer.errors import InputError
 from mosformer.formats.phases import UNLABELLED, Phases, ended_at
 from mosformer.formats.stores import Features, Pixels, Store, open_frames, store_path
-from mosformer.formats.tables import Timeline, read_label_table, read_timelines, split_path, timelines_path
+from mosformer.formats.tables import Timeline, by_track, read_label_table, read_timelines, split_path, timelines_path
 from mosformer.layers.device import upload
 
 Second = Pixels | Features  # as it is stored
@@ -67,10 +67,14 @@ class Video:
 class LabelledVideos(NamedTuple):
     videos: Sequence[Video]
     labels: Sequence[Tensor]  # each timeline's phases
-    steps: Sequence[Tensor] = ()  # and its steps, for a model that learns them
+    tracks: Mapping[str, Sequence[Tensor]] = {}  # and its labels on each further track that the model learns
 
     def select(self, indices: Sequence[int]) -> "LabelledVideos":
-        return LabelledVideos._make([each[index] for index in indices] if each else () for each in self)
+        def chosen(each: Sequence[Any]) -> list[Any]:
+            return [each[index] for index in indices] if each else []
+
+        tracks = {name: chosen(labels) for name, labels in self.tracks.items()}
+        return LabelledVideos(chosen(self.videos), chosen(self.labels), tracks)
 
     def with_altered_copies(self) -> "LabelledVideos":
         """Each copy is a video of its own, with the labels of its original."""
@@ -104,21 +108,22 @@ def read_split(labels_folder: Path, split: Split) -> tuple[list[Timeline], list[
     return timelines, [on_timeline(labels[timeline.video], timeline) for timeline in timelines]
 
 
-def read_steps(table: Path | None, timelines: Sequence[Timeline]) -> Sequence[Tensor]:
-    """Read the steps on each timeline, which they need not fill. Without a table there are none."""
-    if table is None:
-        return ()
-    steps, on_timelines = read_label_table(table), []
-    for timeline in timelines:
-        own = ended_at(steps[timeline.video], timeline.stop)
-        filled = np.pad(own, (0, max(timeline.stop - len(own), 0)), constant_values=UNLABELLED)
-        on_timelines.append(on_timeline(filled, timeline))
-    return on_timelines
+def read_tracks(table: Path | None, timelines: Sequence[Timeline]) -> dict[str, Sequence[Tensor]]:
+    """Read the further tracks on each timeline, which they need not fill. Without a table there are none."""
+    tracks = by_track(read_label_table(table)) if table else {}
+    return {name: [_filled(labels[each.video], each) for each in timelines] for name, labels in tracks.items()}
 
 
-def open_split(labels_folder: Path, split: Split, stores: Path, steps: Path | None = None) -> LabelledVideos:
+def _filled(labels: Phases, timeline: Timeline) -> Tensor:
+    own = ended_at(labels, timeline.stop)[: timeline.stop]
+    filled = np.full((timeline.stop, *own.shape[1:]), UNLABELLED, np.float32 if own.ndim > 1 else np.int64)
+    filled[: len(own)] = own
+    return on_timeline(filled, timeline)
+
+
+def open_split(labels_folder: Path, split: Split, stores: Path, tracks: Path | None = None) -> LabelledVideos:
     timelines, labels = read_split(labels_folder, split)
-    return LabelledVideos(open_videos(timelines, stores), labels, read_steps(steps, timelines))
+    return LabelledVideos(open_videos(timelines, stores), labels, read_tracks(tracks, timelines))
 
 
 def in_chunks(seconds: Iterable[Second], length: int, device: torch.device) -> Iterator[Tensor]:

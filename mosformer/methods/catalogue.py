@@ -53,4 +53,6 @@ def find_method(name: str, origin: object = "method") -> Method:
         raise InputError(f"{origin}: {name} should be a subclass of `mosformer.Method`")
     if lacking := [part for part in ("network", "task") if getattr(found, part) is getattr(Method, part)]:
         raise InputError(f"{origin}: {name} has no `{lacking[0]}`")
+    if isinstance(found.tracks, str):
+        raise InputError(f"{origin}: the `tracks` of {name} should be a list, as in [{found.tracks!r}]")
     return found()

@@ -40,7 +40,8 @@ class Method:
     training_settings: type[StageSettings] = StageSettings
     reads: Input = "either"
     mean, std = IMAGENET_MEAN, IMAGENET_STD  # with which pixels are normalised
-    learns_steps = False  # where the dataset has any. Its description then names them, and its data has their labels
+    tracks: Sequence[str] = ()  # of labels, such as `steps` or `tools`, that its batches need beside the phases
+    learns_steps = False  # only where the dataset has any. Its description's `steps` then names them
     # Whether its network runs the stage before, as `encoder`, on that stage's input, instead of reading its features.
     runs_earlier_stage = False
     # Whether it holds out some of its videos. Such a method can also learn from another variant's outputs.

@@ -7,13 +7,13 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, SerializeAsAny, ValidationError, ValidationInfo, field_validator
 
-from mosformer.config.dataset import Dataset
+from mosformer.config.dataset import STEPS, Dataset, Track
 from mosformer.config.description import ModelDescription
 from mosformer.config.method import DEFAULT_METHOD, EncoderSettings, StageSettings
 from mosformer.config.section import Section, merge
 from mosformer.config.settings import Settings
 from mosformer.config.splits import Part
-from mosformer.errors import InputError
+from mosformer.errors import InputError, list_some
 from mosformer.formats.files import hash_once
 from mosformer.formats.model_file import model_checksum
 from mosformer.methods.catalogue import METHODS, find_method
@@ -78,6 +78,19 @@ def obstacle_on(dataset: Dataset, last: Stage) -> str | None:
         first, *later = later
     obstacle = find_method(first.method).obstacle(first, dataset)
     return f"its first stage is {first.method}, and {obstacle}" if obstacle and later else obstacle
+
+
+def tracks_for(stage: Stage, name: str, dataset: Dataset) -> dict[str, Track]:
+    """Return the further tracks of labels that a stage learns on a dataset."""
+    method, known = find_method(stage.method), dataset.all_tracks
+    for track in sorted(set(method.tracks) - known.keys()):
+        setting = STEPS if track == STEPS else f"tracks.{track}"
+        raise InputError(
+            f"{stage.method}: learns the track {track!r}, but {name} has {list_some(list(known)) or 'only phases'}. "
+            f"Describe it under `datasets.{name}.{setting}`, or list the variant's `datasets`"
+        )
+    wanted = {*method.tracks, *([STEPS] if method.learns_steps else [])}
+    return {track: known[track] for track in sorted(wanted & known.keys())}
 
 
 def is_offline(model: ModelDescription) -> bool:

@@ -17,7 +17,6 @@ from mosformer.datasets.download import require_licence
 from mosformer.datasets.features.reading import FeatureLayout
 from mosformer.datasets.labels.reading import read_labels
 from mosformer.datasets.splits import read_splits
-from mosformer.datasets.steps import gather_steps
 from mosformer.errors import Findings, list_some, noting
 from mosformer.formats.phases import Phases
 from mosformer.inference.model import Model
@@ -92,10 +91,10 @@ def _check_labels(plan: Plan, data: PlannedData, findings: Findings) -> dict[str
                 if seen and absent:
                     where = f"{split} split of fold {fold.number}" if dataset.has_folds else f"{split} split"
                     findings.warnings.append(f"{data.name}: the {where} lacks {list_some(absent)}")
-    for steps in plan.steps_of(data):
+    for tracks in plan.tracks_of(data):
         with noting(findings.problems):
-            if not steps.is_read and (phases := steps.fold.labels):
-                gather_steps(steps.track, phases, source)
+            if not tracks.is_read and (phases := tracks.fold.labels):
+                tracks.wanted.gather(phases, source)
     return labels
 
 

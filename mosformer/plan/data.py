@@ -122,9 +122,11 @@ class PlannedData:
             return list(source.operations)
         found = source.videos_like(dataset.input_file)
         # Tables of features and of labels may lie side by side, with the same extension.
-        layouts = [dataset.labels, dataset.steps.layout(dataset.labels)] if dataset.steps else [dataset.labels]
-        names = [layout.file.replace("{video}", video) for layout in layouts for video in found]
-        label_files = {file for name in names for file in source.matches(name)}
+        layouts = [dataset.labels, *(track.layout(dataset.labels) for track in dataset.all_tracks.values())]
+        label_files = set()
+        for video in found:
+            files = {file for layout in layouts for file in source.matches(layout.file.replace("{video}", video))}
+            label_files |= files.difference(source.matches(dataset.input_name(video)))
         videos = [video for video in found if not label_files.issuperset(source.matches(dataset.input_name(video)))]
         return videos if videos or dataset.features_file else source.image_folders()
 

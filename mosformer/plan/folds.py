@@ -1,16 +1,16 @@
-"""Where a fold's phases and steps go, whether they are current, and the hashes that they will have once they are."""
+"""Where a fold's phases and further tracks go, whether they are current, and the hashes that they will then have."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from mosformer.config.dataset import Dataset
+from mosformer.config.dataset import Dataset, Track
 from mosformer.config.section import fingerprint
 from mosformer.config.splits import SPLITS, Split, Splits, Subset
 from mosformer.datasets.alignment import ReadLabels, alignment_origin, gather_labels, label_files_origin, split_hashes
 from mosformer.datasets.splits import label_names, read_splits, require_no_copies
-from mosformer.datasets.steps import StepTrack, gather_steps, step_hashes, steps_origin
+from mosformer.datasets.tracks import WantedTracks, track_hashes
 from mosformer.errors import InputError
 from mosformer.formats.origins import REPLACED, Origin, differences
 from mosformer.formats.stores import open_frames
@@ -179,23 +179,22 @@ class PlannedFold:
 
 
 @dataclass(frozen=True, eq=False)
-class PlannedSteps:
+class PlannedTracks:
+    """The table of the further labels, such as steps, that some trainings on a fold read."""
+
     fold: PlannedFold
-    track: StepTrack
+    wanted: WantedTracks
 
     @classmethod
-    def of(cls, fold: PlannedFold, validation_split: Split) -> Self:
-        track = StepTrack(
-            name=fold.data.name,
-            dataset=fold.data.dataset.steps_of_fold(fold.described_by),
-            phase_count=len(fold.dataset.phases),
-            validation_split=validation_split,
+    def of(cls, fold: PlannedFold, tracks: dict[str, Track], validation_split: Split) -> Self:
+        dataset = fold.data.dataset.of_fold(fold.described_by)
+        return cls(
+            fold, WantedTracks(name=fold.data.name, dataset=dataset, tracks=tracks, validation_split=validation_split)
         )
-        return cls(fold, track)
 
     @cached_property
     def id(self) -> str:
-        return f"{self.fold.data.name}-{fingerprint(self.fold.id, self.track.dataset, self.track.validation_split)}"
+        return f"{self.fold.data.name}-{fingerprint(self.fold.id, *self.wanted.key)}"
 
     @property
     def table(self) -> Path:
@@ -203,29 +202,29 @@ class PlannedSteps:
 
     @property
     def archives(self) -> list[str]:
-        dataset, labels = self.track.dataset, self.fold.labels
-        videos = self.track.videos(labels.splits) if labels else dataset.videos
-        return self.fold.data.archives(map(dataset.label_name, videos), "labels")
+        wanted, labels = self.wanted, self.fold.labels
+        videos = wanted.videos(labels.splits) if labels else wanted.dataset.videos
+        return self.fold.data.archives(wanted.file_names(videos), "labels")
 
     @cached_property
     def is_read(self) -> bool:
         """Files that have changed are read here and now, since the change may be to their phases alone."""
         if self._stored is None or self.fold.labels is None:
             return False
-        origin = steps_origin(self.track, self.fold.labels.splits, self.fold.data.source)
+        origin = self.wanted.origin(self.fold.labels.splits, self.fold.data.source)
         if self.fold.data.ledger.is_current(self.table, origin):
             return True
-        if self._in_files is None or step_hashes(self._in_files) != step_hashes(self._stored):
+        if self._in_files is None or track_hashes(self._in_files) != track_hashes(self._stored):
             return False
         self.fold.data.ledger.note(self.table, origin)
         return True
 
     @cached_property
     def hashes(self) -> dict[str, str]:
-        """Return the hashes of the steps. One that will change, but is not known yet, is REPLACED."""
-        if steps := self._stored if self.is_read else self._in_files:
-            return step_hashes(steps)
-        return dict.fromkeys(step_hashes(self._stored), REPLACED) if self._stored else {}
+        """Return the hashes of the tracks. One that will change, but is not known yet, is REPLACED."""
+        if tracks := self._stored if self.is_read else self._in_files:
+            return track_hashes(tracks)
+        return dict.fromkeys(track_hashes(self._stored), REPLACED) if self._stored else {}
 
     @cached_property
     def _stored(self) -> ReadLabels | None:
@@ -235,6 +234,6 @@ class PlannedSteps:
     def _in_files(self) -> ReadLabels | None:
         """Read the files, or return None if they cannot be read yet. A fault in them is for their job to report."""
         try:
-            return self.fold.labels and gather_steps(self.track, self.fold.labels, self.fold.data.source)
+            return self.fold.labels and self.wanted.gather(self.fold.labels, self.fold.data.source)
         except (InputError, OSError):
             return None

@@ -140,13 +140,13 @@ def _input_kind(dataset: Dataset) -> str:
 def as_compared(tested: Tested) -> Run:
     run = tested.run
     *earlier, folder = (str(stage.folder.path) for stage in run.stages)
-    steps = sorted({str(stage.steps.table) for stage in run.stages if stage.steps})
+    tracks = sorted({str(stage.tracks.table) for stage in run.stages if stage.tracks})
     return Run(
         folder=folder,
         seed=run.training.seed,
         fold=tested.fold.number,
         earlier=earlier,
-        steps=steps,
+        steps=tracks,
         labels=str(run.fold.folder) if tested.is_elsewhere or run.fold.subset else "",
         predictions=str(tested.folder.path) if tested.is_elsewhere else "",
     )

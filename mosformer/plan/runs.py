@@ -13,7 +13,7 @@ from mosformer.formats.model_file import model_checksum
 from mosformer.formats.origins import REPLACED
 from mosformer.methods.catalogue import find_method
 from mosformer.methods.stages import StartingWeights, Training, basis_of
-from mosformer.plan.folds import PlannedFold, PlannedSteps
+from mosformer.plan.folds import PlannedFold, PlannedTracks
 from mosformer.runs.folder import EARLIER_STAGE, ENCODER_WEIGHTS, Basis, RunFolder, cross_fitted_copy
 
 
@@ -56,7 +56,7 @@ class PlannedRun:
     checkpoint_files: list[Path]
     initial_weights: Path | None
     encoder_weights: Path | None
-    steps: PlannedSteps | None  # if it learns them
+    tracks: PlannedTracks | None  # if it learns any beside the phases
     ids: RunIds
     retrain_if_stale: bool
     decided_editions: Mapping[str, int] | None  # in a cluster's job, which judges nothing itself
@@ -68,7 +68,7 @@ class PlannedRun:
         model = self.training.model.model_copy(update=named)
         recipe = [self.checkpoint, model] if self.checkpoint else [self.training.model_copy(update={"model": model})]
         key = fingerprint(
-            self.fold.id, *recipe, *(part.id for part in (self.earlier, self.steps, *self.cross_fitted) if part)
+            self.fold.id, *recipe, *(part.id for part in (self.earlier, self.tracks, *self.cross_fitted) if part)
         )
         return self.ids.find(self.fold.data.name, self.name, key)
 
@@ -141,8 +141,8 @@ class PlannedRun:
     @cached_property
     def _basis(self) -> Basis:
         data = self.weights.hashes() | ({} if self.checkpoint else self.fold.hashes)
-        if self.steps:
-            data |= self.steps.hashes
+        if self.tracks:
+            data |= self.tracks.hashes
         if self.earlier:
             data[EARLIER_STAGE] = self.earlier.checksum
         data |= {cross_fitted_copy(index): copy.checksum for index, copy in enumerate(self.cross_fitted)}

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from mosformer.config.dataset import Dataset, Download
+from mosformer.config.dataset import STEPS, Dataset, Download, Track
 from mosformer.config.description import ModelDescription
 from mosformer.config.section import Section
 from mosformer.config.settings import Settings
@@ -14,7 +14,7 @@ from mosformer.formats.origins import Ledger
 from mosformer.formats.stores import Stores
 from mosformer.methods.catalogue import find_method
 from mosformer.methods.protocol import Stage
-from mosformer.methods.stages import Training, stages_on
+from mosformer.methods.stages import Training, stages_on, tracks_for
 from mosformer.plan.choice import (
     Recipe,
     held_out_evidence,
@@ -22,7 +22,7 @@ from mosformer.plan.choice import (
 )
 from mosformer.plan.data import PlannedData
 from mosformer.plan.features import PlannedFeatures
-from mosformer.plan.folds import PlannedFold, PlannedSteps
+from mosformer.plan.folds import PlannedFold, PlannedTracks
 from mosformer.plan.rows import (
     Tested,
     Transfer,
@@ -55,7 +55,7 @@ class Work:
         self.results = Path("results", settings.preset)
         self.data: dict[str, PlannedData] = {}
         self.folds: dict[str, PlannedFold] = {}
-        self.steps: dict[str, PlannedSteps] = {}
+        self.tracks: dict[str, PlannedTracks] = {}
         self.runs: dict[str, PlannedRun] = {}
         self.features: dict[str, PlannedFeatures] = {}
         self.transfers: dict[Tested, Transfer] = {}
@@ -68,8 +68,8 @@ class Work:
     def folds_of(self, data: PlannedData) -> list[PlannedFold]:
         return [fold for fold in self.folds.values() if fold.data is data and fold.is_for_tables]
 
-    def steps_of(self, data: PlannedData) -> list[PlannedSteps]:
-        return [steps for steps in self.steps.values() if steps.fold.data is data]
+    def tracks_of(self, data: PlannedData) -> list[PlannedTracks]:
+        return [tracks for tracks in self.tracks.values() if tracks.fold.data is data]
 
     def training_input(self, run: PlannedRun) -> PlannedData | PlannedFeatures:
         return self._inputs[run]
@@ -205,12 +205,13 @@ class Work:
         method, encoder = find_method(stage.method), None if checkpoint or earlier else stage.model.encoder
         initial = None if checkpoint else stage.training.initial_weights
         files = [checkpoint] if isinstance(checkpoint, str) else checkpoint or []
-        steps = fold.data.dataset.steps if method.learns_steps else None
+        tracks = tracks_for(stage, fold.data.name, fold.data.dataset)
         description = ModelDescription(
             method=stage.method,
             settings=stage.model,
             phases=fold.dataset.phases,
-            steps=steps.names if steps else [],
+            steps=tracks[STEPS].names if STEPS in tracks else [],
+            tracks={name: tracks[name].names for name in method.tracks},
             frames=fold.data.frames,
             mean=method.mean,
             std=method.std,
@@ -227,7 +228,7 @@ class Work:
             checkpoint_files=[self._weights(file) for file in files],
             initial_weights=self._weights(initial) if initial else None,
             encoder_weights=self._weights(encoder.weights_name) if encoder else None,
-            steps=self._plan_steps(fold, stage) if steps and not checkpoint else None,
+            tracks=self._plan_tracks(fold, tracks, stage) if tracks and not checkpoint else None,
             ids=self._ids,
             retrain_if_stale=self.settings.stale == "retrain",
             decided_editions=self.decided.editions if self.decided else None,
@@ -236,9 +237,9 @@ class Work:
             self.runs[run.id], self._inputs[run] = run, self._plan_input(run)
         return self.runs[run.id]
 
-    def _plan_steps(self, fold: PlannedFold, stage: Stage) -> PlannedSteps:
-        steps = PlannedSteps.of(fold, validation_split(stage.training))
-        return self.steps.setdefault(steps.id, steps)
+    def _plan_tracks(self, fold: PlannedFold, tracks: dict[str, Track], stage: Stage) -> PlannedTracks:
+        planned = PlannedTracks.of(fold, tracks, validation_split(stage.training))
+        return self.tracks.setdefault(planned.id, planned)
 
     def _plan_input(self, run: PlannedRun) -> PlannedData | PlannedFeatures:
         parts = self.settings.compute.encoding_jobs
@@ -263,7 +264,7 @@ class Work:
 
 def missing_downloads(plan: Work, data: PlannedData) -> dict[Path, Download]:
     needed = [archive for fold in plan.folds_of(data) if not fold.is_read for archive in fold.label_archives]
-    needed += [archive for steps in plan.steps_of(data) if not steps.is_read for archive in steps.archives]
+    needed += [archive for tracks in plan.tracks_of(data) if not tracks.is_read for archive in tracks.archives]
     needed += data.archives(data.input_names(data.pending), "videos")
     return {path: download for path, download in data.downloads.items() if str(path) in needed and not path.exists()}
 

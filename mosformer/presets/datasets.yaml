@@ -121,6 +121,11 @@ datasets:
       file: "{video}-phase.txt"
       fps: 25
       first_phase: 0
+    tracks:
+      tools:
+        names: [Grasper, Bipolar, Hook, Scissors, Clipper, Irrigator, SpecimenBag]
+        multi_label: true
+        labels: {file: "{video}-tool.txt", fps: 25, first_frame: 0}
     splits:
       train: video01..video40
       test: video41..video80

@@ -5,7 +5,7 @@ from typing import Literal
 
 from mosformer.config.dataset import Protocol
 from mosformer.config.section import Section
-from mosformer.datasets.steps import read_step_hashes
+from mosformer.datasets.tracks import read_track_hashes
 from mosformer.formats.model_file import model_checksum
 from mosformer.formats.tables import read_hashes
 from mosformer.runs.folder import EARLIER_STAGE, RunFolder, stale_error
@@ -16,7 +16,7 @@ class Run(Section):
     seed: int = 0
     fold: int = 0  # that it is tested on
     earlier: list[str] = []  # the folders of the stages before it, the first one first
-    steps: list[str] = []  # the tables of the steps that its stages learned
+    steps: list[str] = []  # the tables of the steps and other tracks that its stages learned
     labels: str = ""  # the folder of the fold that it was trained on, if that is not the panel's
     predictions: str = ""  # their folder, if it is tested on another dataset
 
@@ -95,7 +95,7 @@ class Comparison(Section):
             for run in (run for row in panel.rows if row.origin != "predictions" for run in row.runs):
                 hashes, changed = read_hashes(panel.trained_labels(run)), []
                 for table in run.steps:
-                    hashes |= read_step_hashes(Path(table))
+                    hashes |= read_track_hashes(Path(table))
                 for stage in run.stages:
                     changed += stage.changed_data(hashes)
                     hashes[EARLIER_STAGE] = model_checksum(stage.model)

@@ -1,4 +1,4 @@
-"""The stages that read a fold's phases and steps, and align the phases with the frames."""
+"""The stages that read a fold's phases and further tracks, and align the phases with the frames."""
 
 from pathlib import Path
 
@@ -7,10 +7,10 @@ from mosformer.config.section import Section
 from mosformer.config.splits import SPLITS
 from mosformer.datasets.alignment import ReadLabels, align_labels, gather_labels, label_files_origin
 from mosformer.datasets.sources import Location
-from mosformer.datasets.steps import StepTrack, gather_steps, steps_origin
+from mosformer.datasets.tracks import WantedTracks
 from mosformer.formats.origins import write_origin
 from mosformer.formats.tables import as_read_path
-from mosformer.plan.folds import PlannedFold, PlannedSteps
+from mosformer.plan.folds import PlannedFold, PlannedTracks
 from mosformer.stages import Files, WorkflowStage
 
 
@@ -45,33 +45,35 @@ class LabelsStage(WorkflowStage[PlannedFold]):
         return LabelsJob(location=fold.data.location, dataset=fold.dataset)
 
 
-class StepsJob(Section):
+class TracksJob(Section):
     location: Location
-    track: StepTrack
+    wanted: WantedTracks
     as_read: Path  # the fold's phases
 
 
-def read_steps(job: StepsJob, table: Path) -> None:
+def read_tracks(job: TracksJob, table: Path) -> None:
     source, labels = job.location.open(), ReadLabels.read(job.as_read)
-    origin = steps_origin(job.track, labels.splits, source)  # first, so that an edit in between is noticed later
-    gather_steps(job.track, labels, source).write(table, job.track.dataset.phases)
+    origin = job.wanted.origin(labels.splits, source)  # first, so that an edit in between is noticed later
+    job.wanted.gather(labels, source).write(table, names=[])
     write_origin(table, origin)
 
 
-class StepsStage(WorkflowStage[PlannedSteps]):
-    work, outputs = read_steps, ["{results}/steps/{id}.parquet"]
+class TracksStage(WorkflowStage[PlannedTracks]):
+    work, outputs = read_tracks, ["{results}/steps/{id}.parquet"]
 
-    def planned(self) -> dict[str, PlannedSteps]:
-        return self.plan.steps
+    def planned(self) -> dict[str, PlannedTracks]:
+        return self.plan.tracks
 
-    def is_done(self, steps: PlannedSteps, output: Path) -> bool:
-        return steps.is_read
+    def is_done(self, tracks: PlannedTracks, output: Path) -> bool:
+        return tracks.is_read
 
-    def inputs(self, steps: PlannedSteps) -> Files:
-        return [as_read_path(steps.fold.folder), *steps.archives]
+    def inputs(self, tracks: PlannedTracks) -> Files:
+        return [as_read_path(tracks.fold.folder), *tracks.archives]
 
-    def job(self, steps: PlannedSteps) -> StepsJob:
-        return StepsJob(location=steps.fold.data.location, track=steps.track, as_read=as_read_path(steps.fold.folder))
+    def job(self, tracks: PlannedTracks) -> TracksJob:
+        return TracksJob(
+            location=tracks.fold.data.location, wanted=tracks.wanted, as_read=as_read_path(tracks.fold.folder)
+        )
 
 
 class AlignJob(Section):

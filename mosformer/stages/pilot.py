@@ -48,7 +48,7 @@ def time_training(job: PilotJob, record: Path) -> None:
         model = new_model(training, weights)
         data = _stand_in_features(model, train)
     else:
-        data = open_split(train.labels, "train", train.stores, train.steps)
+        data = open_split(train.labels, "train", train.stores, train.tracks)
         model = new_model(training, weights, data.videos, train.stores)
     trainer = new_trainer(model, training, data, train.compute, ALONE)
     a_step, a_frame = seconds_a_step(trainer), seconds_a_frame(trainer.task)
@@ -66,7 +66,7 @@ def time_training(job: PilotJob, record: Path) -> None:
 
 def _stand_in_features(model: Model, job: TrainJob) -> LabelledVideos:
     """A pilot must not wait for the stage before it to be trained, and noise takes as long as its features would."""
-    from mosformer.inference.videos import LabelledVideos, Video, read_split, read_steps
+    from mosformer.inference.videos import LabelledVideos, Video, read_split, read_tracks
 
     timelines, labels = read_split(job.labels, "train")
     a_second = (len(model.phases),) if job.is_on_top else model.input.stored_shape
@@ -74,7 +74,7 @@ def _stand_in_features(model: Model, job: TrainJob) -> LabelledVideos:
     noise = np.random.default_rng(0).standard_normal(shape, np.float32)
     altered = [noise] * (model.feature_source.altered_copies if model.feature_source else 0)
     return LabelledVideos(
-        [Video(timeline, noise, altered) for timeline in timelines], labels, read_steps(job.steps, timelines)
+        [Video(timeline, noise, altered) for timeline in timelines], labels, read_tracks(job.tracks, timelines)
     )
 
 
@@ -92,8 +92,8 @@ class PilotStage(WorkflowStage[PlannedRun]):
         """A stage that reads another's features is timed on noise, so it waits for no training."""
         plan = self.plan
         stores = [] if plan.reads_trained_features(run) else plan.files_of(plan.training_input(run), run.fold.videos)
-        steps = [run.steps.table] if run.steps else []
-        return [*stores, *run.fold.tables("train"), *steps, *plan.weights_to_fetch(run)]
+        tracks = [run.tracks.table] if run.tracks else []
+        return [*stores, *run.fold.tables("train"), *tracks, *plan.weights_to_fetch(run)]
 
     def job(self, run: PlannedRun) -> PilotJob:
         plan = self.plan

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 def trained_files(panels: Sequence[Panel]) -> list[Path]:
-    """List the models of these panels, and the hashes and steps by which they are judged current."""
+    """List the models of these panels, and the hashes and tracks by which they are judged current."""
     files = []
     for panel in panels:
         for run in (run for row in panel.rows if row.origin != "predictions" for run in row.runs):

@@ -13,7 +13,7 @@ from mosformer.config.section import Section
 from mosformer.config.settings import Compute
 from mosformer.config.splits import Part, Split
 from mosformer.datasets.features.reading import FeatureLayout
-from mosformer.datasets.steps import read_step_hashes
+from mosformer.datasets.tracks import read_track_hashes
 from mosformer.errors import InputError
 from mosformer.formats.stores import Stores, open_frames, store_path
 from mosformer.formats.tables import Timeline, read_hashes, read_timelines, timelines_path
@@ -53,7 +53,7 @@ class TrainJob(Section):
     training: Training
     weights: StartingWeights
     labels: Path  # the fold's folder
-    steps: Path | None = None  # their table, if it learns them
+    tracks: Path | None = None  # the table of its further labels, if it learns any
     validation_split: Split
     stores: Path  # that the network reads
     own_stores: Path  # the dataset's
@@ -85,8 +85,8 @@ def train(job: TrainJob, model_file: Path) -> None:
         torch.set_num_threads(max(torch.get_num_threads() // ranks.count, 1))
         if ranks.leads:
             hashes = read_hashes(job.labels, splits) | job.weights.hashes()
-            if job.steps:
-                hashes |= read_step_hashes(job.steps)
+            if job.tracks:
+                hashes |= read_track_hashes(job.tracks)
             basis = basis_of(job.training.model, hashes, job.training.settings)
             take_over_same_training(folder, basis, job.twin)
             record = open_record(folder, job.training, basis, job.accept_stale, device_name(device), ranks.count)
@@ -111,10 +111,10 @@ def open_data(job: TrainJob) -> tuple[LabelledVideos, LabelledVideos]:
 
     if job.is_on_top:
         return outputs_of_teachers(job), LabelledVideos([], [])
-    data = open_split(job.labels, "train", job.stores, job.steps)
+    data = open_split(job.labels, "train", job.stores, job.tracks)
     if part := job.training.leaves_out:
         data = data.select(sorted(set(range(len(data.videos))).difference(part.among(len(data.videos)))))
-    return data, open_split(job.labels, job.validation_split, job.stores, job.steps)
+    return data, open_split(job.labels, job.validation_split, job.stores, job.tracks)
 
 
 def with_dataset_features(job: TrainJob) -> Training:
@@ -185,7 +185,7 @@ class TrainStage(WorkflowStage[PlannedRun]):
         return [
             *(file for stores in dict.fromkeys(read) for file in plan.files_of(stores, run.fold.videos)),
             *run.fold.tables("train", run.validation_split),
-            *([run.steps.table] if run.steps else []),
+            *([run.tracks.table] if run.tracks else []),
             *plan.weights_to_fetch(run),
             # A cluster's job would take those models for outputs of its own, to be made again.
             *([] if plan.decided else earlier),
@@ -197,7 +197,7 @@ class TrainStage(WorkflowStage[PlannedRun]):
             training=run.training,
             weights=run.weights,
             labels=run.fold.folder,
-            steps=run.steps.table if run.steps else None,
+            tracks=run.tracks.table if run.tracks else None,
             validation_split=run.validation_split,
             stores=plan.training_input(run).folder,
             own_stores=run.fold.data.folder,

@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from mosformer.config.model import AugmentationSettings
+from mosformer.errors import InputError
 from mosformer.layers.device import upload
 from mosformer.layers.inputs import PixelInput
 from mosformer.training.rand_augment import apply_operations, draw_operations
@@ -176,12 +177,17 @@ def _crops(
 
 @dataclass(frozen=True)
 class ClipJitter:
-    """Each choice is drawn by itself, and holds for all frames of its clip."""
+    """A random crop, jittered colours, a mirror image and a turn. Each choice holds for all frames of its clip."""
 
-    enlargements: tuple[float, float]  # the least and the most, before a crop of the input's size is taken
-    colour: float  # by how much brightness, contrast and saturation may change
-    hue: float
-    degrees: int
+    enlargements: tuple[float, float] = (1, 1.25)  # the least and the most, before a crop of the input's size is taken
+    colour: float = 0.1  # by how much brightness, contrast and saturation may change
+    hue: float = 0.05  # by what share of the colour circle it may shift
+    degrees: int = 5
+    flip: float = 0.5  # the chance of a mirror image
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.enlargements[0] <= self.enlargements[1]:
+            raise InputError(f"ClipJitter: `enlargements` should rise from at least 1, not be {self.enlargements}")
 
     def __call__(self, task: Task, stored: Tensor, draw: Draw) -> Tensor:
         """Turn uint8 B×T×H×W×3 into normalised B×T×3×size×size. Features stay as they are."""
@@ -193,7 +199,10 @@ class ClipJitter:
         sides = rng.integers(least, most, count, endpoint=True)
         corners = rng.integers(sides[:, None] - size, size=(count, 2), endpoint=True)
         colours = rng.uniform(-1, 1, (count, 4)) * [self.colour, self.colour, self.colour, self.hue] + [1, 1, 1, 0]
-        is_mirrored, degrees = rng.random(count) < 0.5, rng.integers(-self.degrees, self.degrees, count, endpoint=True)
+        is_mirrored, degrees = (
+            rng.random(count) < self.flip,
+            rng.integers(-self.degrees, self.degrees, count, endpoint=True),
+        )
 
         crops = _crops(stored, seen_as, sides[draw.rows], corners[draw.rows], is_mirrored[draw.rows])
         factors = upload(colours[draw.rows], stored.device).float().T[..., None, None, None, None]

@@ -7,18 +7,21 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
 from mosformer.errors import InputError
 from mosformer.formats.phases import UNLABELLED
 from mosformer.layers.device import upload
-from mosformer.training.task import Batch, Draw, Rows, Task
+from mosformer.training.augmentation import ClipJitter
+from mosformer.training.task import Batch, Draw, Places, Rows, Task
 
 Seconds = NDArray[np.int64]  # counted from the start of a video
 
 
 class WindowTask(Task):
     """A batch's `inputs` are B × the model's window × one second's input, and its `phases` are B."""
+
+    jitter: ClipJitter | None = None  # the augmentation of its pixels
 
     @property
     def sample_every(self) -> int:
@@ -41,12 +44,13 @@ class WindowTask(Task):
         return np.stack([self.data.videos[video].window(second, frames, stride) for video, second in samples[:, :2]])
 
     def assemble(self, draw: Draw, stored: Tensor) -> Batch:
-        phases = upload(draw.samples[:, 2], stored.device)
-        return Batch(self.augment(stored, draw), upload(draw.rows, stored.device), phases, draw.counts)
+        rows, phases = (upload(each, stored.device) for each in (draw.rows, draw.samples[:, 2]))
+        places = Places(self.data, videos=draw.samples[:, 0], seconds=draw.samples[:, 1])
+        return Batch(self.augment(stored, draw), rows, phases, draw.counts, places=places)
 
     def augment(self, stored: Tensor, draw: Draw) -> Tensor:
-        """Make the training view of this rank's windows. Unless a method has its own, it is the test view."""
-        return self.model.input.view(stored)
+        """Make the training view of this rank's windows. Without `jitter`, it is the test view."""
+        return self.jitter(self, stored, draw) if isinstance(self.jitter, ClipJitter) else self.model.input.view(stored)
 
 
 @dataclass(frozen=True)
@@ -86,11 +90,7 @@ class SequenceTask(WindowTask):
 
     def at_scored_rows(self, targets: Sequence[Tensor], draw: Draw, outside: int) -> NDArray[Any]:
         """Pick the whole batch's targets from those of each video."""
-        found = []
-        for video, seconds in zip(draw.samples[:, 0], self.shown(draw)[:, -self.scored_rows :], strict=True):
-            own = targets[video].numpy()
-            found.append(np.where((seconds >= 0) & (seconds < len(own)), own.take(seconds, mode="clip"), outside))
-        return np.stack(found)
+        return Places(self.data, draw.samples[:, 0], self.shown(draw)[:, -self.scored_rows :]).pick(targets, outside)
 
 
 class VideoTask(Task):
@@ -110,10 +110,7 @@ class VideoTask(Task):
         return np.stack([np.pad(video.whole(), [(0, longest - len(video)), (0, 0)]) for video in videos])
 
     def assemble(self, draw: Draw, stored: Tensor) -> Batch:
-        phases = padded_labels(self.data.labels, draw)
-        return Batch(stored, upload(draw.rows, stored.device), upload(phases, stored.device), draw.counts)
-
-
-def padded_labels(labels: Sequence[Tensor], draw: Draw) -> Tensor:
-    drawn = [labels[video] for video in draw.samples]
-    return nn.utils.rnn.pad_sequence(drawn, batch_first=True, padding_value=UNLABELLED)
+        lengths, seconds = [[len(self.data.videos[video])] for video in draw.samples], np.arange(stored.shape[1])
+        places = Places(self.data, draw.samples, np.where(seconds < lengths, seconds, -1))
+        rows, phases = (upload(each, stored.device) for each in (draw.rows, places.pick(self.data.labels)))
+        return Batch(stored, rows, phases, draw.counts, places=places)

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
@@ -41,28 +41,79 @@ class Draw(NamedTuple):
     counts: bool  # false for the stand-in sample of a rank that a short batch has nothing for
 
 
+class Places(NamedTuple):
+    """The videos and seconds that a whole batch's labels are taken from."""
+
+    data: LabelledVideos
+    videos: Rows  # B
+    seconds: Rows  # B, or B × T. They may lie outside their video
+
+    def pick(self, targets: Sequence[Tensor], outside: int = UNLABELLED) -> NDArray[Any]:
+        """Pick the batch's targets from those of each video, which have a value or a vector for each second."""
+        picked = []
+        for video, seconds in zip(self.videos, self.seconds.reshape(len(self.videos), -1), strict=True):
+            own = targets[video].numpy()
+            picked.append(own.take(seconds, axis=0, mode="clip"))
+            picked[-1][(seconds < 0) | (seconds >= len(own))] = outside
+        return np.stack(picked).reshape(*self.seconds.shape, *own.shape[1:])
+
+
 @dataclass(frozen=True)
 class Batch:
-    """The part of a step's batch that goes through the network at once."""
+    """The part of a step's batch that goes through the network at once. What no loss asks for is never uploaded."""
 
     inputs: Tensor
     rows: Tensor  # where they stand in the whole batch
     all_phases: Tensor  # the labels of the whole batch
     counts: bool
+    places: Places | None = field(default=None, kw_only=True)  # from the tasks that users build on
 
     @property
     def phases(self) -> Tensor:
-        """The labels of `inputs`."""
+        """These are the labels of `inputs`."""
         return self.all_phases[self.rows]
 
     @property
+    def videos(self) -> Tensor:
+        """Each sample is from the video with this place in the task's `video_names`."""
+        return self._own(self._places.videos)
+
+    @property
+    def seconds(self) -> Tensor:
+        """Each of `phases` is the label of this second, counted from the first that the model sees of its video."""
+        return self._own(self._places.seconds)
+
+    @property
+    def lengths(self) -> Tensor:
+        """Each sample's operation lasts this many seconds."""
+        return self._own(np.array([len(self._places.data.videos[video]) for video in self._places.videos]))
+
+    @property
+    def tracks(self) -> dict[str, Tensor]:
+        """These are the labels of the same seconds on each further track. A multi-label one adds an axis of classes."""
+        return {name: self._own(self._places.pick(labels)) for name, labels in self._places.data.tracks.items()}
+
+    @property
     def size(self) -> int:
-        """That of the whole batch."""
+        """This is the size of the whole batch."""
         return len(self.all_phases)
+
+    def labelled_by(self, track: str) -> Self:
+        """Return this batch with a track in the place of its phases."""
+        labels = self._places.pick(self._places.data.tracks[track])
+        return replace(self, all_phases=upload(labels, self.rows.device))
 
     def parts(self, micro_batch: int) -> list[Self]:
         pairs = zip(self.inputs.split(micro_batch), self.rows.split(micro_batch), strict=True)
         return [replace(self, inputs=inputs, rows=rows) for inputs, rows in pairs]
+
+    @property
+    def _places(self) -> Places:
+        assert self.places, "its task did not say where the samples are from"
+        return self.places
+
+    def _own(self, of_all: NDArray[Any]) -> Tensor:
+        return upload(of_all, self.rows.device)[self.rows]
 
 
 class Tally(NamedTuple):
@@ -166,6 +217,11 @@ class Task(ABC):
             )
         kept = value.detach().clone() if isinstance(value, Tensor) else float(value)
         self.logged.append(Logged(f"method/{name}", kept, self.log_weight))
+
+    @property
+    def video_names(self) -> list[str]:
+        """These are the names of the training videos."""
+        return [video.name for video in self.data.videos]
 
     @property
     def divides_batches(self) -> bool:

@@ -15,10 +15,9 @@ from mosformer.datasets.alignment import gather_labels
 from mosformer.datasets.labels.reading import read_labels
 from mosformer.datasets.sources import Source
 from mosformer.datasets.splits import read_split_pickle
-from mosformer.datasets.steps import gather_steps
 from mosformer.datasets.synthetic import generate_dataset
 from mosformer.plan.plan import Plan
-from mosformer.stages.labels import StepsStage
+from mosformer.stages.labels import TracksStage
 from mosformer.stages.pilot import PilotStage, time_training
 from tests import easy_dataset as easy
 from tests import stepwise
@@ -50,7 +49,8 @@ def with_steps(tmp_path, monkeypatch):
 
 
 def test_bernbypass70_gives_the_official_step_of_every_second(shared):
-    source, track = Source([shared / "data/bernbypass70-labels.zip"]), load_dataset("bernbypass70").steps_of_fold(1)
+    source, bern = Source([shared / "data/bernbypass70-labels.zip"]), load_dataset("bernbypass70")
+    track = bern.of_fold(1).with_track(bern.all_tracks["steps"])
     official = {}
     for file in source.find(["val/1fps_1.pickle", "test/1fps_1.pickle"]):
         official |= read_split_pickle(file)
@@ -68,9 +68,9 @@ def test_bernbypass70_gives_the_official_step_of_every_second(shared):
 def test_only_the_stage_that_learns_steps_is_given_them(with_steps):
     first, last = run_pending_jobs().runs.values()
     assert [mosformer.load(run.folder.model).description.steps for run in (first, last)] == [[], STEPS["names"]]
-    assert stepwise.GIVEN[PLAIN, "train"].steps == stepwise.GIVEN[PLAIN, "validation"].steps == ()
+    assert stepwise.GIVEN[PLAIN, "train"].tracks == stepwise.GIVEN[PLAIN, "validation"].tracks == {}
     for role, videos in {"train": "abcd", "validation": "e"}.items():
-        given = stepwise.GIVEN[LAST, role].steps
+        given = stepwise.GIVEN[LAST, role].tracks["steps"]
         assert [steps.tolist() for steps in given] == [expected_steps(video) for video in videos]
         assert given[0].dtype == torch.long
 
@@ -79,7 +79,9 @@ def test_steps_are_cut_to_the_timeline_and_change_points_last_to_its_end(with_st
     Path("source/a-phases.csv").write_text(f"start_s,end_s,phase\n3,{len(easy.course('a'))},Access\n")
     write_steps("a", "second,step\n0,Cut\n5,Clip\n12,Sew\n")
     run_pending_jobs()
-    assert stepwise.GIVEN[LAST, "train"].steps[0].tolist() == [0] * 2 + [1] * 7 + [2] * (len(easy.course("a")) - 12)
+    assert stepwise.GIVEN[LAST, "train"].tracks["steps"][0].tolist() == [0] * 2 + [1] * 7 + [2] * (
+        len(easy.course("a")) - 12
+    )
 
 
 def test_steps_may_be_another_column(with_steps):
@@ -90,7 +92,7 @@ def test_steps_may_be_another_column(with_steps):
     run_pending_jobs(datasets={"easy": {"steps": steps}})
     given = stepwise.GIVEN[LAST, "train"]
     assert given.labels[0].tolist() == easy.course("a").tolist()
-    assert given.steps[0].tolist() == [second % 4 for second in range(len(easy.course("a")))]
+    assert given.tracks["steps"][0].tolist() == [second % 4 for second in range(len(easy.course("a")))]
 
 
 def test_a_table_of_steps_is_not_taken_for_the_features_of_a_video(with_steps):
@@ -106,7 +108,7 @@ def test_a_change_to_the_steps_makes_only_the_stage_that_learned_them_stale(with
     write_steps("f", "not even a table")
     write_steps("a", "start_s;end_s;step\n2;5;Clip\n7;20;Rinse\n")
     assert not plan_here().stale_runs
-    assert not StepsStage(plan_here()).pending
+    assert not TracksStage(plan_here()).pending
 
     write_steps("a", "start_s,end_s,step\n2,20,Sew\n")
     assert plan_here().stale_runs == {last.folder: ["the train steps"]}
@@ -115,14 +117,14 @@ def test_a_change_to_the_steps_makes_only_the_stage_that_learned_them_stale(with
     assert [run.folder.edition for run in again.runs.values()] == [1, 2]
     shutil.rmtree("source")
     assert not plan_here().stale_runs
-    assert not StepsStage(plan_here()).pending
+    assert not TracksStage(plan_here()).pending
 
 
 def test_without_steps_the_method_runs_beside_its_run_with_them(with_steps):
     learned = list(plan_here().runs)
     plan = run_pending_jobs(datasets={"easy": {"steps": None}})
     assert [id in learned for id in plan.runs] == [True, False]
-    assert stepwise.GIVEN[LAST, "train"].steps == ()
+    assert stepwise.GIVEN[LAST, "train"].tracks == {}
     assert not Path("results/features/steps").exists()
 
 
@@ -131,7 +133,7 @@ def test_the_pilot_is_given_steps(with_steps, method):
     plan = run_pending_jobs(variants={"mine": {"method": method}})
     stepwise.GIVEN.clear()
     time_training(PilotStage(plan).job(list(plan.runs.values())[-1]), Path("pilot.json"))
-    assert stepwise.GIVEN[method, "train"].steps[1].tolist() == expected_steps("b")
+    assert stepwise.GIVEN[method, "train"].tracks["steps"][1].tolist() == expected_steps("b")
 
 
 @pytest.mark.parametrize(
@@ -171,20 +173,20 @@ def test_the_phases_of_a_copy_without_steps_are_not_taken_for_steps(tmp_path, na
             {"preset": "paper", "use_datasets": "bernbypass70", "datasets": {"bernbypass70": bern}, **ON_BERN}
         )
     )
-    (steps,) = plan.steps.values()
+    (steps,) = plan.tracks.values()
     with pytest.raises(mosformer.InputError, match=r"no list under 'steps'.*set `steps: null` under"):
-        gather_steps(steps.track, steps.fold.labels, steps.fold.data.source)
+        steps.wanted.gather(steps.fold.labels, steps.fold.data.source)
 
 
 def test_a_synthetic_folder_gives_the_same_steps_whether_or_not_it_was_made_with_them(tmp_path):
     bern = {"synthetic": BRIEF, "splits": {"train": "BBP01", "test": "BBP02"}}
     plan = Plan(load_settings({"use_datasets": "bernbypass70", "datasets": {"bernbypass70": bern}, **ON_BERN}))
-    (steps,), found = plan.steps.values(), {}
+    (steps,), found = plan.tracks.values(), {}
     for name, dataset in {"new": steps.fold.data.dataset, "old": steps.fold.dataset}.items():
         generate_dataset(dataset, tmp_path / name)
         labels = gather_labels(steps.fold.dataset, source := Source([tmp_path / name]))
         assert bool(json.loads(source.find(["BBP01.mp4.json"])[0].read())["steps"]) == (name == "new")
-        found[name] = gather_steps(steps.track, labels, source).phases["BBP01"]
+        found[name] = steps.wanted.gather(labels, source).phases["BBP01"]
     assert found["new"].tolist() == found["old"].tolist()
     assert (found["new"] // 3).tolist() == labels.phases["BBP01"].tolist()
     assert np.unique(found["new"][found["new"] >= 0] % 3).tolist() == [0, 1, 2]

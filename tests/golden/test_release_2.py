@@ -53,7 +53,7 @@ def test_folder_names(preset):
     """The defaults of E and its kin may change, and their names with them. The test after next covers those."""
     released = json.loads((EXPECTED / "folders.json").read_text())[preset]
     plan = Plan(load_settings({"preset": preset, "use_variants": "all"}))
-    names = {*plan.data, *plan.folds, *plan.steps, *plan.features, *plan.runs, *plan_cases(plan)}
+    names = {*plan.data, *plan.folds, *plan.tracks, *plan.features, *plan.runs, *plan_cases(plan)}
     assert [name for name in released if name not in names and "/E-" not in name and "/HMM-" not in name] == []
 
 

@@ -150,7 +150,7 @@ def as_video(seconds):
 
 def task_on(model, seconds, labels, steps=None, **training):
     """On one video."""
-    data = LabelledVideos([as_video(seconds)], [labels], () if steps is None else [steps])
+    data = LabelledVideos([as_video(seconds)], [labels], {} if steps is None else {"steps": [steps]})
     return new_task(model, data, METHODS[model.description.method].training_settings(**training))
 
 

@@ -64,7 +64,7 @@ def test_a_stage_has_the_official_parameters_and_takes_a_step(stages, method, mo
 
     channels, labels = model.description.channels, [torch.arange(10) // 4]
     seconds = np.random.default_rng(0).random((10, channels), np.float32) if channels else noise(10, side=250)
-    data = LabelledVideos([as_video(seconds)], labels, labels if training.model.steps else ())
+    data = LabelledVideos([as_video(seconds)], labels, {"steps": labels} if training.model.steps else {})
     task = new_task(model, data, training.settings.model_copy(update={"batch_size": 2}))
     trainer, given = Trainer(task, micro_batch=2), set()
     for name, parameter in model.trained_parameters().items():

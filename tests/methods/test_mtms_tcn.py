@@ -44,7 +44,7 @@ def test_validation_counts_phases_and_steps_together(shared):
     phases, steps = case["logits"][-1].argmax(dim=1), case["step_logits"][-1].argmax(dim=1)
     steps[:30], phases[:5] = (steps[:30] + 1) % 46, -1
     task = task_on(model, case["features"], phases, steps)
-    (tally,) = task.tally(LabelledVideos([as_video(case["features"])], [phases], [steps]))
+    (tally,) = task.tally(LabelledVideos([as_video(case["features"])], [phases], {"steps": [steps]}))
     assert (tally.labelled, tally.right) == (75 + 80, 75 + 50)
 
 
@@ -64,7 +64,7 @@ def test_an_epoch_of_the_first_stage_has_four_fixed_copies_of_each_frame(trunk):
     assert sorted(distances.argmin(dim=1).tolist()) == list(range(12))
     seconds = distances.argmin(dim=1) % 3
     assert batch.all_phases.tolist() == torch.tensor([0, 1, 1])[seconds].tolist()
-    assert batch.all_steps.tolist() == torch.tensor([2, 0, 1])[seconds].tolist()
+    assert batch.tracks["steps"].tolist() == torch.tensor([2, 0, 1])[seconds].tolist()
 
 
 def test_the_first_stage_learns_its_steps_with_balanced_weights(trunk):

@@ -45,6 +45,18 @@ def test_nor_does_tuning_a_top_on_stored_tokens():
     assert waits_in_a_step("tuned_encoder", encoder={"tuned_blocks": 2}, size=32) == []
 
 
+def test_nor_does_logging_a_value_or_asking_a_batch_for_more_than_its_phases():
+    model = small_model("tecno")
+    data = easy_videos(model)
+    with fake_cuda() as gpu:
+        task = new_task(to_fake(model), data._replace(tracks={"steps": data.labels}), small_training("tecno"))
+        batch = task.batch(0)
+        total = gpu.count(
+            lambda: task.log("sum", (batch.videos + batch.lengths + batch.seconds + batch.tracks["steps"]).sum())
+        )
+        assert (total.waits, task.logged[0].value.device) == ([], CUDA)
+
+
 def test_nor_does_any_of_mosformers_augmentations():
     model = small_model("mosformer")
     every = {"rand_augment": "rand-m7-n4-mstd0.5-inc1", "erase": 0.5, "distraction": 0.5}

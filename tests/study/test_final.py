@@ -102,7 +102,7 @@ def test_so_it_does_if_only_one_of_several_folds_is_run(fold):
     plan = Plan(load_settings({"preset": "sample-laptop", **chosen}), with_final=True)
     folds = [plan.folds[Path(folder).name] for folder in plan.finals["cholec80"].held_out.labels.values()]
     assert sorted(fold.dataset.splits.test for fold in folds) == [[f"video0{number}"] for number in range(1, 6)]
-    assert {steps.fold for steps in plan.steps.values()} >= set(folds)
+    assert {tracks.fold for tracks in plan.tracks.values()} >= set(folds)
 
 
 def test_the_file_names_no_path_of_the_weights_that_a_tuning_started_from(tmp_path):

@@ -31,7 +31,7 @@ from tests.training.support import run_job, training_job
 )
 def test_training_stops_once_validation_has_stalled(tmp_path, monkeypatch, settings, epochs, kept):
     accuracies = iter([40.0, 70.0, 60.0, 70.0, 75.0, 50.0, 50.0, 90.0])
-    monkeypatch.setattr(Trainer, "_validate", lambda *_: next(accuracies))
+    monkeypatch.setattr(Trainer, "_validate", lambda *_: {"accuracy": next(accuracies)})
     job = training_job(tmp_path, epochs=8, batch_size=33, **settings)
     progress = run_job(job, tmp_path / "run", save_every=1000).read_record()["progress"]
     assert (len(progress["losses"]), progress["best_epoch"]) == (epochs, kept)

@@ -39,7 +39,9 @@ class TimedRows(NamedTuple):
     headings: list[str]  # of the channels
 
 
-def read_timed_rows(file: SourceFile, layout: FeatureFormat, dataset: Dataset | None) -> TimedRows:
+def read_timed_rows(
+    file: SourceFile, layout: FeatureFormat, dataset: Dataset | None, rate_setting: str = "features.rate"
+) -> TimedRows:
     """Find the header by its time column, and read the rows below it."""
     grids = (
         [_parquet_grid(file)] if file.name.lower().endswith(".parquet") else read_grids(file, None, _has_time_column)
@@ -49,7 +51,7 @@ def read_timed_rows(file: SourceFile, layout: FeatureFormat, dataset: Dataset | 
             headings = headings_of(grid, row)
             if len(headings) > 1 and (times := _time_columns(headings)):
                 withheld = _withheld_columns(headings, file, dataset) if dataset else []
-                return _read_rows(below_title(grid, row), headings, times, withheld, layout)
+                return _read_rows(below_title(grid, row), headings, times, withheld, layout, rate_setting)
     raise InputError(f"{file}: has no header with a time column, such as `second` or `frame`, beside its features")
 
 
@@ -122,7 +124,7 @@ def _position_of(name: str, headings: list[str], file: SourceFile) -> int:
 
 
 def _read_rows(
-    body: Grid, headings: list[str], times: list[int], withheld: list[str], layout: FeatureFormat
+    body: Grid, headings: list[str], times: list[int], withheld: list[str], layout: FeatureFormat, rate_setting: str
 ) -> TimedRows:
     if not body.rows:
         raise InputError(f"{body.file}: has no rows below its header")
@@ -132,8 +134,8 @@ def _read_rows(
         cells += [""] * (len(headings) - len(cells))
     channels, unit = _channels(body, headings, times, withheld, layout), _unit(headings[times[0]])
     if unit == "frames" and layout.rate is None:
-        raise InputError(f"{body.file}: times are in frames, so set `features.rate` to the number of them in a second")
-    counting = Counting(layout.rate, layout.first_frame or 0, setting="features.rate")
+        raise InputError(f"{body.file}: times are in frames, so set `{rate_setting}` to the number of them in a second")
+    counting = Counting(layout.rate, layout.first_frame or 0, setting=rate_setting)
     seconds = read_times(body, times[0], unit, counting).seconds
     for at in channels:
         _refuse_thousands(body, at)
@@ -165,7 +167,7 @@ def _refuse_thousands(body: Grid, position: int) -> None:
 
 
 def _label_columns(headings: Sequence[str], file: SourceFile | None, dataset: Dataset) -> list[str]:
-    """Return those of a feature table's `headings` that give phases, steps or their times."""
+    """Return those of a feature table's `headings` that give the labels of any track, or their times."""
     names = []
     for track in _tracks(dataset):
         columns = track.labels.columns
@@ -175,7 +177,18 @@ def _label_columns(headings: Sequence[str], file: SourceFile | None, dataset: Da
                 names += headings_read(file, track)
         elif not dataset.features.columns:
             names += columns.get("phase", [])
-    return [heading for heading in headings if any(_is_same_column(heading, name) for name in names)]
+    found = [heading for heading in headings if any(_is_same_column(heading, name) for name in names)]
+    return found + _marked_columns([heading for heading in headings if heading not in found], dataset)
+
+
+def _marked_columns(headings: Sequence[str], dataset: Dataset) -> list[str]:
+    """Return the columns of multi-label tracks, unless `features.columns` is set or there are no others."""
+    tracks = [track for track in dataset.all_tracks.values() if track.multi_label and not dataset.features.columns]
+    names = {name.casefold() for track in tracks if _shares_file(dataset.with_track(track)) for name in track.names}
+    others = [
+        each for each in headings if each and each.casefold() not in names and _role(each) not in ("time", "video")
+    ]
+    return [heading for heading in headings if heading.casefold() in names and others]
 
 
 def _says_truth(heading: str) -> bool:
@@ -216,8 +229,7 @@ def _withheld_columns(headings: Sequence[str], file: SourceFile, dataset: Datase
 
 def _tracks(dataset: Dataset) -> Iterator[Dataset]:
     yield dataset
-    if steps := dataset.steps:
-        yield dataset.model_copy(update={"phases": steps.names, "labels": steps.layout(dataset.labels)})
+    yield from (dataset.with_track(track) for track in dataset.all_tracks.values() if not track.multi_label)
 
 
 def _shares_file(dataset: Dataset) -> bool:

@@ -12,11 +12,11 @@ from torch import Tensor, nn
 
 from mosformer.config.description import ModelDescription
 from mosformer.errors import InputError, list_some
-from mosformer.formats.model_file import is_model_file, is_safetensors, read_metadata
+from mosformer.formats.model_file import is_safetensors, read_metadata
 from mosformer.formats.tensors import Weights
 from mosformer.inference.model import Model
 from mosformer.inference.stream import BatchedStream, Recent, Stream, ending_at
-from mosformer.layers.checkpoints import DEFAULT_PART, Part, read_checkpoint
+from mosformer.layers.checkpoints import read_checkpoint
 from mosformer.layers.device import mixed_precision
 from mosformer.layers.inputs import FeatureInput, PixelInput, channels_last
 from mosformer.layers.temporal import Cache
@@ -25,7 +25,7 @@ from mosformer.training.augmentation import ClipJitter
 from mosformer.training.losses import cross_entropy
 from mosformer.training.sampling import WindowTask
 from mosformer.training.schedules import Plateau, scale_rates
-from mosformer.training.task import Batch, Draw
+from mosformer.training.task import Batch
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +49,7 @@ class TrunkModel(Model):
         else:
             from mosformer.layers.image_encoders import create_image_network  # timm takes seconds
 
+            self.initial_weights_layer = "trunk"
             self.trunk, self.feature_channels = create_image_network(
                 self.settings.trunk, self.settings.size, "model.trunk"
             )
@@ -82,15 +83,6 @@ class TrunkModel(Model):
 
     def stream(self) -> Stream:
         return TrunkStream(self)
-
-    def load_initial_weights(self, path: Path, part: Part = DEFAULT_PART) -> None:
-        """Load the weights of an image network, or of a trained stage like this one."""
-        if is_model_file(path) or self.description.channels:
-            super().load_initial_weights(path, part)
-        else:
-            from mosformer.layers.image_encoders import load_image_weights
-
-            load_image_weights(self.trunk, path, part)
 
 
 class TrunkStream(BatchedStream):
@@ -129,9 +121,6 @@ class PlateauTask(SubsampledTask):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.plateau = Plateau(self.settings.plateau_patience)
-
-    def augment(self, stored: Tensor, draw: Draw) -> Tensor:
-        return self.jitter(self, stored, draw)
 
     def logits(self, batch: Any) -> Tensor:
         return self.model(batch.inputs)

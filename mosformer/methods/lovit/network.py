@@ -94,9 +94,6 @@ class TrunkTask(WarmCosineTask):
             windows.append(second - stride * np.arange(self.scored_rows)[::-1])
         return np.stack(windows).clip(min=0)
 
-    def augment(self, stored: Tensor, draw: Draw) -> Tensor:
-        return self.jitter(self, stored, draw)
-
     def loss(self, batch: SequenceBatch) -> Tensor:
         return cross_entropy(self.model.classify_all(self.model.embed(batch.inputs)), batch)
 

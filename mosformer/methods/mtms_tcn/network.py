@@ -1,7 +1,6 @@
 """MTMS-TCN. Each of its heads is one of a pair: for phases and, where the dataset has them, for steps."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,7 +27,7 @@ from mosformer.methods.common.network import (
 from mosformer.methods.mtms_tcn import UNNORMALISED, MTMSSettings, MTMSTraining, TrunkTraining
 from mosformer.training.augmentation import saturate, turn
 from mosformer.training.losses import balanced_weights, weighted_cross_entropy
-from mosformer.training.sampling import VideoTask, padded_labels
+from mosformer.training.sampling import VideoTask
 from mosformer.training.task import Batch, Draw, Rows, Tally, Task
 
 # The fixed copies of every training frame.
@@ -99,18 +98,13 @@ class MTMSTCN(CausalNetwork):
         return [torch.stack(track).mT for track in zip(*by_stack, strict=True)], new_cache
 
 
-@dataclass(frozen=True)
-class StepBatch(Batch):
-    all_steps: Tensor | None
-
-    @property
-    def tracks(self) -> list[Batch]:
-        """Return this batch, and the same with its steps as labels."""
-        return [self] if self.all_steps is None else [self, replace(self, all_phases=self.all_steps)]
+def _with_steps(batch: Batch, data: LabelledVideos) -> list[Batch]:
+    """Return this batch and, where there are steps, the same with those as its labels."""
+    return [batch, *map(batch.labelled_by, data.tracks)]
 
 
 def _tracks(data: LabelledVideos) -> list[Sequence[Tensor]]:
-    return [data.labels, data.steps] if data.steps else [data.labels]
+    return [data.labels, *data.tracks.values()]
 
 
 class MultiTask(Task):
@@ -155,14 +149,9 @@ class TrunkTask(MultiTask, SubsampledTask):
             frames[rows] = self.model.copy_of(stored[rows, 0], copy)
         return frames[:, None]
 
-    def assemble(self, draw: Draw, stored: Tensor) -> StepBatch:
-        steps = [int(self.data.steps[video][second]) for video, second in draw.samples[:, :2] if self.data.steps]
-        all_steps = upload(steps, stored.device) if steps else None
-        return StepBatch(**vars(super().assemble(draw, stored)), all_steps=all_steps)
-
-    def loss(self, batch: Any) -> Tensor:
+    def loss(self, batch: Batch) -> Tensor:
         features = self.model.embed(batch.inputs)[:, 0]
-        tracks = zip(self.model.heads, batch.tracks, self.weights, strict=True)
+        tracks = zip(self.model.heads, _with_steps(batch, self.data), self.weights, strict=True)
         terms = [weighted_cross_entropy(head(features), labelled, weights) for head, labelled, weights in tracks]
         return torch.stack(terms).sum()
 
@@ -182,15 +171,11 @@ class MTMSTask(MultiTask, VideoTask):
     def __init__(self, model: Model, data: LabelledVideos, *arguments: Any) -> None:
         super().__init__(model, data.with_altered_copies(), *arguments)
 
-    def assemble(self, draw: Draw, stored: Tensor) -> StepBatch:
-        all_steps = upload(padded_labels(self.data.steps, draw), stored.device) if self.data.steps else None
-        return StepBatch(**vars(super().assemble(draw, stored)), all_steps=all_steps)
-
-    def loss(self, batch: Any) -> Tensor:
+    def loss(self, batch: Batch) -> Tensor:
         tracks = self.model.outputs(batch.inputs)
         terms = [
             weighted_cross_entropy(logits, labelled, weights) + self.settings.smoothing * smoothing(logits, batch)
-            for stacks, labelled, weights in zip(tracks, batch.tracks, self.weights, strict=True)
+            for stacks, labelled, weights in zip(tracks, _with_steps(batch, self.data), self.weights, strict=True)
             for logits in stacks
         ]
         return torch.stack(terms).sum()

@@ -58,7 +58,7 @@ def test_the_kept_epoch(tmp_path, monkeypatch, keep_epoch, expected):
 
     def validate(trainer, _):
         validated.append(deepcopy(trainer.model))
-        return [40.0, 70.0, 60.0][len(validated) - 1]
+        return {"accuracy": [40.0, 70.0, 60.0][len(validated) - 1]}
 
     monkeypatch.setattr(Trainer, "_validate", validate)
     run = run_job(training_job(tmp_path, epochs=5, validate_every=2, keep_epoch=keep_epoch), tmp_path / "run", 1000)
