@@ -2,7 +2,7 @@
 
 import json
 from argparse import Namespace
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from tabulate import tabulate
@@ -10,7 +10,7 @@ from tabulate import tabulate
 from mosformer.config.labels import PredictionFormat
 from mosformer.config.settings import find_dataset
 from mosformer.evaluation.folders import Truth, says_offline
-from mosformer.evaluation.scored import Scored, score_durations
+from mosformer.evaluation.scored import QUANTITIES, Scored, as_metrics, by_phase, find_pairs, score_durations
 from mosformer.formats.files import FIGURE_SUFFIXES, require_suffix
 
 
@@ -35,22 +35,16 @@ def main(arguments: Namespace) -> None:
         print(f"{metric:<18} {durations[metric]:6.2f} s")
     if arguments.details:
         _print_rows("phase", details["per_phase"])
-        _print_rows("phase", _errors_by_phase(durations, scored.phases))
+        for quantity in QUANTITIES:
+            errors = by_phase(find_pairs([scored], quantity))
+            _print_rows(f"{quantity} (s)", {scored.phases[phase]: as_metrics(each) for phase, each in errors.items()})
         _print_rows("video", details["per_video"])
-
-
-def _errors_by_phase(durations: Mapping[str, float], phases: Sequence[str]) -> dict[str, dict[str, float]]:
-    errors: dict[str, dict[str, float]] = {}
-    for name, value in durations.items():
-        metric, is_of_phase, number = name.partition("_P")
-        if is_of_phase:
-            errors.setdefault(phases[int(number) - 1], {})[metric] = value
-    return errors
 
 
 def _print_rows(heading: str, rows: Mapping[str, Mapping[str, float]]) -> None:
     records = [{heading: name, **scores} for name, scores in rows.items()]
-    print("", tabulate(records, "keys", "plain", floatfmt=".1f", disable_numparse=[0]), sep="\n")
+    if records:
+        print("", tabulate(records, "keys", "plain", floatfmt=".1f", disable_numparse=[0]), sep="\n")
 
 
 def _draw(scored: Scored, title: str, path: Path) -> None:

@@ -166,6 +166,11 @@ def by_phase(pairs: Sequence[Pair]) -> dict[int, Agreement]:
     return {phase: agreement([pair for pair in pairs if pair.phase == phase]) for phase in phases}
 
 
+def as_metrics(found: Agreement) -> dict[str, float]:
+    limits = {"lower_limit": found.limits[0], "upper_limit": found.limits[1]} if found.limits else {}
+    return {"error": found.error, "bias": found.bias, **limits}
+
+
 def score_durations(run: Scored) -> dict[str, float]:
     """Name the errors as metrics: `duration_error` over all phases, `duration_error_P1` for the first, and so on."""
     scores: dict[str, float] = {}
@@ -173,9 +178,6 @@ def score_durations(run: Scored) -> dict[str, float]:
         pairs = find_pairs([run], quantity)
         groups = {f"_P{phase + 1}": found for phase, found in by_phase(pairs).items()}
         for suffix, found in ({"": agreement(pairs), **groups} if pairs else {}).items():
-            values = {"error": found.error, "bias": found.bias}
-            if found.limits:
-                values["lower_limit"], values["upper_limit"] = found.limits
-            scores |= {f"{quantity}_{name}{suffix}": value for name, value in values.items()}
+            scores |= {f"{quantity}_{name}{suffix}": value for name, value in as_metrics(found).items()}
     del scores["duration_bias"]  # one phase gains what another loses, so over all phases it is always 0
     return scores

@@ -26,7 +26,7 @@ class Value(NamedTuple):
     template: str = "{:.1f}"  # empty for one that only CSV has
     name: str = ""
     line: int = 0  # those after the first are set in small type below it
-    may_wrap: bool = False  # whether it may begin a line of its own, where room is short
+    wraps_at: int = 0  # if not 0, it begins a line of its own in a table that is wrapped this tightly
     merit: float | None = None  # of the figure as it is printed. The highest in a column is the best
     is_best: bool = False
 
@@ -135,11 +135,11 @@ class Table:
         return replace(table, headings=[self.headings[column] for column in columns])
 
 
-def value_lines(cell: Sequence[Value], wrapped: bool = False) -> list[list[Value]]:
+def value_lines(cell: Sequence[Value], wrapping: int = 0) -> list[list[Value]]:
     """Group the values that are printed by their line."""
     lines: list[list[Value]] = []
     for value in sorted((value for value in cell if value.template), key=lambda value: value.line):
-        if not lines or value.line != lines[-1][-1].line or (wrapped and value.may_wrap):
+        if not lines or value.line != lines[-1][-1].line or 0 < value.wraps_at <= wrapping:
             lines.append([])
         lines[-1].append(value)
     return lines

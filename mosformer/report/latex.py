@@ -244,7 +244,7 @@ class _Typesetter:
         return [rf"\smash{{\parbox[t]{{{width:.1f}pt}}{{\raggedright {paragraph}}}}}", *[""] * further]
 
     def _figures(self, cell: Sequence[Value]) -> list[str]:
-        lines = [" ".join(map(_figure, values)) for values in value_lines(cell, self.fit.is_wrapped)]
+        lines = [" ".join(map(_figure, values)) for values in value_lines(cell, self.fit.wrapping)]
         return lines[:1] + [f"{{{_font(SMALL)} {line}}}" if self.fit.size > SMALL else line for line in lines[1:]]
 
     def _rows(self, cells: Sequence[Sequence[str]]) -> Fragment:

@@ -129,9 +129,12 @@ def draw_confusions(tables: Tables, *paths: Path) -> None:
         def draw(batch: Sequence[Row], figure: SubFigure) -> None:
             figure.suptitle(title)
             figure.supxlabel(key)
-            grid = figure.add_gridspec(math.ceil(len(batch) / across), min(across, len(batch)))
+            middle, margin = figure, (across - len(batch)) / 2
+            if margin > 0:  # so that a single matrix is not drawn out across the page
+                middle = figure.subfigures(1, 3, squeeze=False, width_ratios=[margin, len(batch), margin])[0, 1]
+            grid = middle.add_gridspec(math.ceil(len(batch) / across), min(across, len(batch)))
             for place, row in enumerate(batch):
-                axes = figure.add_subplot(grid[place], title=names[row.variant])
+                axes = middle.add_subplot(grid[place], title=names[row.variant])
                 _draw_matrix(axes, row_shares(results.confusion(row)), width)
 
         fixed = style.text_inches(title) + style.text_inches(key) + style.LINE_INCHES
@@ -155,7 +158,6 @@ def _draw_matrix(axes: Axes, shares: Scores, inches: float) -> None:
     axes.set_xticks(*_phase_ticks(len(shares), inches))
     axes.set_yticks(*_phase_ticks(len(shares), inches))
     axes.tick_params(length=0)
-    axes.set_aspect(_CELL_HEIGHT / _CELL_WIDTH)
 
 
 def _phase_ticks(phases: int, inches: float) -> tuple[range, list[str]]:

@@ -124,8 +124,8 @@ def _gain(gain: Gain) -> list[Value]:
     values = [Value(gain.value, "{:+z.1f}", "gain", line=2)]
     if gain.interval:
         low, high = gain.interval
-        values.append(Value(low, " [{:+z.1f},", "gain low", line=2, may_wrap=True))
-        values.append(Value(high, " {:+z.1f}]", "gain high", line=2))
+        values.append(Value(low, " [{:+z.1f},", "gain low", line=2, wraps_at=1))
+        values.append(Value(high, " {:+z.1f}]", "gain high", line=2, wraps_at=2))
     return values
 
 

@@ -332,7 +332,7 @@ def _agreement(found: Agreement | None, has_bias: bool = True) -> list[Cell]:
     bias = [Value(found.bias, "{:+z.0f}")] if has_bias else []
     if found.limits:
         low, high = found.limits
-        bias += [Value(low, " [{:+z.0f},", "lower limit", may_wrap=True), Value(high, " {:+z.0f}]", "upper limit")]
+        bias += [Value(low, " [{:+z.0f},", "lower limit", wraps_at=1), Value(high, " {:+z.0f}]", "upper limit")]
     return [[Value(found.error, "{:.0f}", merit=-round(found.error))], bias]
 
 

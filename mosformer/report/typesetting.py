@@ -10,6 +10,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import product
 from typing import NamedTuple, Self
 
 from mosformer.config.reports import PAGES, LatexSettings
@@ -127,10 +128,11 @@ class Style(NamedTuple):
 
     size: int
     gap: float  # between columns, at least
-    is_wrapped: bool
+    wrapping: int  # 1 wraps headings and puts an interval below its gain, and 2 breaks the interval too
 
 
-_STYLES = (Style(8, 8, is_wrapped=False), Style(8, 6, is_wrapped=True), Style(7, 4, is_wrapped=True))
+_STYLES = (Style(8, 8, wrapping=0), Style(8, 6, wrapping=1), Style(7, 4, wrapping=1))
+_LAST_RESORT = Style(7, 4, wrapping=2)
 
 
 class Fit(NamedTuple):
@@ -138,7 +140,7 @@ class Fit(NamedTuple):
 
     millimetres: int  # of the float
     size: int
-    is_wrapped: bool
+    wrapping: int
     gap: float
     columns: list[float]  # their widths
     holds: bool  # whether the float is wide enough
@@ -151,23 +153,19 @@ class Fit(NamedTuple):
 
 def fit_table(table: Table, settings: LatexSettings) -> Fit:
     """Choose the first width and style that hold a table. In the last, text gets what the figures do not need."""
-    for millimetres in PAGES[settings.layout].widths:
-        for style in _STYLES:
-            least, most = zip(
-                *(_needs(table, column, style, settings) for column in range(len(table.headings))), strict=True
-            )
-            room = millimetres * POINTS_A_MILLIMETRE - style.gap * (len(most) - 1)
-            columns = _share(room, least, most)
-            gap = min(style.gap + (room - sum(columns)) / max(len(most) - 1, 1), _WIDEST_GAP)
-            # Names wrap only once the rest has.
-            needed = [
-                min(widest, max(narrowest, _ENOUGH_FOR_TEXT)) if style.is_wrapped else widest
-                for narrowest, widest in zip(least, most, strict=True)
-            ]
-            fit = Fit(millimetres, style.size, style.is_wrapped, int(10 * gap) / 10, columns, sum(needed) <= room)
-            if fit.holds:
-                return fit
-    return fit
+    widths = PAGES[settings.layout].widths
+    for millimetres, style in [*product(widths, _STYLES), (widths[-1], _LAST_RESORT)]:
+        needs = [_needs(table, column, style, settings) for column in range(len(table.headings))]
+        least, most = zip(*needs, strict=True)
+        room = millimetres * POINTS_A_MILLIMETRE - style.gap * (len(most) - 1)
+        columns = _share(room, least, most)
+        gap = min(style.gap + (room - sum(columns)) / max(len(most) - 1, 1), _WIDEST_GAP)
+        # Names wrap only once the rest has.
+        needed = [min(widest, max(narrowest, _ENOUGH_FOR_TEXT)) for narrowest, widest in needs]
+        holds = sum(needed if style.wrapping else most) <= room
+        if holds:
+            break
+    return Fit(millimetres, style.size, style.wrapping, int(10 * gap) / 10, columns, holds)
 
 
 def in_widths(table: Table, settings: LatexSettings) -> list[Table]:
@@ -196,7 +194,7 @@ def marks_width(table: Table, line: Line, size: int, settings: LatexSettings) ->
 def _needs(table: Table, column: int, style: Style, settings: LatexSettings) -> tuple[float, float]:
     """Return the least and the most room that a column can use."""
     heading = table.headings[column]
-    may_wrap = style.is_wrapped and not isinstance(heading, Verbatim)
+    may_wrap = style.wrapping and not isinstance(heading, Verbatim)
     least = max(width_of(printable(part), style.size) for part in (heading.split() if may_wrap else [heading]))
     most = least
     for line in table.lines:
@@ -211,7 +209,7 @@ def _needs(table: Table, column: int, style: Style, settings: LatexSettings) -> 
 def _figures_width(cell: Sequence[Value], style: Style) -> float:
     widths = [
         sum(width_of(with_minus(value.text), SMALL if depth else style.size, value.is_best) for value in values)
-        for depth, values in enumerate(value_lines(cell, style.is_wrapped))
+        for depth, values in enumerate(value_lines(cell, style.wrapping))
     ]
     return max(widths, default=0)
 

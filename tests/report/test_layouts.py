@@ -120,3 +120,14 @@ def test_a_table_with_too_many_phases_for_the_page_goes_on_in_a_second_one(tmp_p
     assert re.findall(r"& (P\d+)", source) == [f"P{number}" for number in range(1, 31)]
     assert source.count(r"\label") == (not bare)
     assert misfits(tmp_path, "lncs", [f"\\begin{{table}}\n{source}\\end{{table}}" if bare else source]) == []
+
+
+def test_an_ablation_with_ticks_and_wide_intervals_is_one_table_in_lncs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ticks = {"table2": {"Short memory": ["S", "M"], "Long history": ["L", "M"]}}
+    rows = ["baseline", "S", "L", "M"]
+    settings = {"preset": "sample", "use_variants": rows, "seeds": [0, 1], "latex": {"ticks": ticks}}
+    tables = make_up(settings | {"bootstrap": {"resamples": 100}}, videos=16)
+    source = to_latex(tables.build("table2"), tables.latex)
+    assert source.count(r"\begin{table}") == 1
+    assert misfits(tmp_path, "lncs", [source]) == []

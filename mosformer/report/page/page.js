@@ -174,7 +174,7 @@ function markPlace() {
 }
 
 function holdHeadings() {
-  for (const box of document.querySelectorAll(".scrolls")) {
+  for (const box of document.querySelectorAll("[open] > .scrolls")) {
     box.style.setProperty("--passed", `${Math.max(menuButton.offsetHeight - box.getBoundingClientRect().top, 0)}px`);
   }
 }
@@ -192,9 +192,10 @@ document.addEventListener("scroll", holdHeadings);
 unfold(location.hash)?.scrollIntoView();
 markPlace();
 
-// Only a table that is too wide for the window gets a box to scroll in, and with it a stop of the Tab key.
+// Only a table that is too wide for the window keeps its box to scroll in, and with it a stop of the Tab key.
 const widths = new ResizeObserver((entries) => {
   for (const { target } of entries) {
+    if (!target.offsetWidth) continue; // it is hidden
     const scrolls = target.firstElementChild.offsetWidth > target.offsetWidth;
     requestAnimationFrame(() => (target.tabIndex = target.classList.toggle("scrolls", scrolls) ? 0 : -1));
   }
