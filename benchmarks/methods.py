@@ -12,7 +12,7 @@ import torch
 
 from mosformer.bench.cost import count_operations, noise
 from mosformer.config.settings import load_settings
-from mosformer.datasets.features.reading import FeatureLayout
+from mosformer.datasets.features import FeatureLayout
 from mosformer.inference.model import Model
 from mosformer.layers.device import choose_device, device_name
 from mosformer.layers.timing import Stopwatch

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from mosformer.config.description import ModelDescription
-from mosformer.datasets.features.reading import FEATURE_SUFFIXES, read_features
+from mosformer.datasets.features import FEATURE_SUFFIXES, read_features
 from mosformer.datasets.recordings import recording_at
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.video.decoding import ROUNDING_SLACK_SECONDS

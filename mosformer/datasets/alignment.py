@@ -12,7 +12,7 @@ from mosformer.config.dataset import Dataset
 from mosformer.config.section import fingerprint
 from mosformer.config.splits import SPLITS, Split, UsedSplits
 from mosformer.datasets.corrections import reviewed_labels
-from mosformer.datasets.features.reading import FeatureLayout, find_misfits
+from mosformer.datasets.features import FeatureLayout, find_mismatches
 from mosformer.datasets.labels.reading import describe_origin, read_labels
 from mosformer.datasets.source_files import SourceFile, files_digest
 from mosformer.datasets.sources import Source
@@ -102,7 +102,7 @@ def align_labels(dataset: Dataset, labels: ReadLabels, stores_folder: Path, fold
     require_no_copies(labels.splits, {video: {"store": store.sha256} for video, store in stores.items()}, folder.name)
     if dataset.features_file:
         layouts = {video: FeatureLayout.of_store(store) for video, store in stores.items()}
-        if misfits := find_misfits(layouts, labels.phases, dataset):
+        if misfits := find_mismatches(layouts, labels.phases, dataset):
             others = f". `mosformer check` names {len(misfits) - 1} more" if len(misfits) > 1 else ""
             raise InputError(misfits[0] + others)
     timelines = [

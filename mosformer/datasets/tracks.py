@@ -13,7 +13,7 @@ from mosformer.config.dataset import STEPS, Dataset, FeatureFormat, Track
 from mosformer.config.section import Section, fingerprint
 from mosformer.config.splits import Split, UsedSplits
 from mosformer.datasets.alignment import ReadLabels, label_files_origin
-from mosformer.datasets.features.columns import read_timed_rows
+from mosformer.datasets.features import read_timed_rows
 from mosformer.datasets.labels.reading import describe_origin, read_labels
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.sources import Source

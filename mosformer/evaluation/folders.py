@@ -141,7 +141,7 @@ def find_run_table(path: Path) -> Path | None:
     table = RunFolder(path).predictions() if path.is_dir() else path
     if table.suffix.lower() != ".parquet" or not table.is_file():
         return None
-    return table if parquet_stamp(table.read_bytes(), table).get("format") == PREDICTION_TABLE.name else None
+    return table if parquet_stamp(SourceFile(table)).get("format") == PREDICTION_TABLE.name else None
 
 
 def _read_run_table(table: Path, dataset: Dataset) -> dict[str, Labelled]:

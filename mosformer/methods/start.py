@@ -10,7 +10,7 @@ import torch
 from mosformer.config.description import ModelDescription
 from mosformer.config.method import EncoderSettings
 from mosformer.config.settings import Compute
-from mosformer.datasets.features.reading import FeatureLayout
+from mosformer.datasets.features import FeatureLayout
 from mosformer.formats.tensors import read_model_file
 from mosformer.inference.model import Model
 from mosformer.inference.videos import LabelledVideos, Video

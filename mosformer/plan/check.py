@@ -14,7 +14,7 @@ import torch
 from mosformer.config.splits import SPLITS
 from mosformer.datasets.corrections import reviewed_labels
 from mosformer.datasets.download import require_licence
-from mosformer.datasets.features.reading import FeatureLayout
+from mosformer.datasets.features import FeatureLayout
 from mosformer.datasets.labels.reading import read_labels
 from mosformer.datasets.splits import read_splits
 from mosformer.errors import Findings, list_some, noting

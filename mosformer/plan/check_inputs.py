@@ -8,7 +8,7 @@ from contextlib import suppress
 from tqdm import tqdm
 
 from mosformer.datasets.alignment import overlap
-from mosformer.datasets.features.reading import FeatureLayout, find_misfits, read_features
+from mosformer.datasets.features import FeatureLayout, find_mismatches, read_features
 from mosformer.datasets.labels.reading import describe_origin
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.video.extraction import require_no_thumbnails
@@ -59,7 +59,7 @@ def check_features(data: PlannedData, labels: Mapping[str, Phases], findings: Fi
     for video, file in _pending_files(data, findings):
         with noting(findings.problems):
             _, layouts[video] = read_features(file, layout, data.dataset)
-    findings.problems += find_misfits(layouts, labels, data.dataset)
+    findings.problems += find_mismatches(layouts, labels, data.dataset)
     findings.facts.append(_describe_counts(data, len(layouts), len(labels)))
     return layouts
 

@@ -11,7 +11,7 @@ from mosformer.config.method import Variant, describe_point
 from mosformer.config.section import Section
 from mosformer.config.settings import Settings, is_official, is_shipped, with_count
 from mosformer.config.splits import Split
-from mosformer.datasets.features.reading import FeatureLayout
+from mosformer.datasets.features import FeatureLayout
 from mosformer.errors import InputError, list_some
 from mosformer.formats.origins import Origin, contents
 from mosformer.methods.catalogue import find_method

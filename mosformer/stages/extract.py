@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 from mosformer.config.dataset import Dataset, FrameSettings
 from mosformer.config.section import Section
-from mosformer.datasets.features.reading import read_features
+from mosformer.datasets.features import read_features
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.sources import Location, origin_to_record
 from mosformer.formats.origins import source_record, write_origin

@@ -11,7 +11,7 @@ from mosformer.config.description import ModelDescription
 from mosformer.config.labels import PredictionFormat
 from mosformer.config.section import Section
 from mosformer.config.splits import Split
-from mosformer.datasets.features.reading import FeatureLayout
+from mosformer.datasets.features import FeatureLayout
 from mosformer.datasets.source_files import SourceFile, files_digest
 from mosformer.evaluation.folders import read_prediction_folder
 from mosformer.formats.model_file import model_checksum

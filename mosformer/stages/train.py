@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Self
 from mosformer.config.section import Section
 from mosformer.config.settings import Compute
 from mosformer.config.splits import Part, Split
-from mosformer.datasets.features.reading import FeatureLayout
+from mosformer.datasets.features import FeatureLayout
 from mosformer.datasets.tracks import read_track_hashes
 from mosformer.errors import InputError
 from mosformer.formats.stores import Stores, open_frames, store_path

@@ -19,7 +19,7 @@ import openpyxl
 
 from mosformer.config.section import fingerprint
 from mosformer.datasets.corrections import CORRECTION_SUFFIX, Correction, is_correction
-from mosformer.datasets.features.reading import FEATURE_SUFFIXES
+from mosformer.datasets.features import FEATURE_SUFFIXES
 from mosformer.datasets.recordings import SMALL_COPY_SUFFIX, is_image
 from mosformer.datasets.source_files import SourceFile, footage_digest
 from mosformer.errors import InputError, list_some

@@ -13,7 +13,7 @@ from mimetypes import guess_type
 from pathlib import Path
 
 from mosformer.config.description import ModelDescription
-from mosformer.datasets.features.reading import FEATURE_SUFFIXES
+from mosformer.datasets.features import FEATURE_SUFFIXES
 from mosformer.datasets.recordings import (
     Folder,
     as_unicode,

@@ -14,7 +14,7 @@ import mosformer
 from mosformer.config.dataset import FeatureFormat
 from mosformer.config.section import merge
 from mosformer.config.settings import load_settings
-from mosformer.datasets.features.reading import read_features
+from mosformer.datasets.features import read_features
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.sources import Source
 from mosformer.formats.phases import find_segments

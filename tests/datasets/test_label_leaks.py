@@ -6,7 +6,7 @@ import pytest
 
 from mosformer import InputError
 from mosformer.config.dataset import FeatureFormat
-from mosformer.datasets.features.reading import FeatureLayout, read_features
+from mosformer.datasets.features import FeatureLayout, read_features
 from mosformer.datasets.sources import origin_to_record
 from mosformer.formats.origins import source_record, write_origin
 from mosformer.formats.stores import open_frames, write_store

@@ -5,7 +5,7 @@ from mosformer.config.dataset import FrameSettings
 from mosformer.config.settings import load_settings
 from mosformer.config.splits import SPLITS
 from mosformer.datasets.alignment import align_labels, gather_labels
-from mosformer.datasets.features.reading import FeatureLayout
+from mosformer.datasets.features import FeatureLayout
 from mosformer.datasets.sources import Source
 from mosformer.datasets.splits import read_split_pickle
 from mosformer.datasets.synthetic import generate_dataset

@@ -26,8 +26,8 @@ from mosformer.datasets.labels.table import MAX_TITLE_ROWS, Grid
 from mosformer.datasets.labels.times import is_image_name, is_time, names_frame, to_number
 from mosformer.errors import InputError, suggest
 
-# The twin gives the phase once more: as a number beside its name, or the other way round.
-Detail = Literal["twin", "event", "fps", "offset", "observation", "media lengths"]
+# The alias gives the phase once more: as a number beside its name, or the other way round.
+Detail = Literal["alias", "event", "fps", "offset", "observation", "media lengths"]
 
 EVENTS = {"start": "start", "begin": "start", "stop": "stop", "end": "stop", "point": "point"}
 _ESSENTIAL = ("video", "time", "start", "end", "phase", "event")  # the cells that no row may lack
@@ -115,8 +115,8 @@ def _read_header(grid: Grid, row: int, dataset: Dataset, predicted: PredictionFo
         for role, candidates in found.items()
         if role not in unused
     }
-    if twins := [column for column in found["phase"] if _are_twins(column, columns["phase"])]:
-        columns["twin"] = twins[0]
+    if aliases := [column for column in found["phase"] if _are_aliases(column, columns["phase"])]:
+        columns["alias"] = aliases[0]
     taken = {column.position for column in columns.values()}
     for position, heading in enumerate(headings):
         words = heading_words(heading)
@@ -175,7 +175,7 @@ def could_be_read(heading: str) -> bool:
 def _prediction_columns(
     grid: Grid, row: int, found: dict[Role, list[Column]], dataset: Dataset, predicted: PredictionFormat
 ) -> list[Column]:
-    """Find the prediction and its twin. Any column that holds phases could be it, whatever its heading."""
+    """Find the prediction and its alias. Any column that holds phases could be it, whatever its heading."""
     headings, rows, known = headings_of(grid, row), grid.rows[row + 1 :], found.get("phase", [])
     taken = {column.position for columns in found.values() for column in columns}
     others = [Column(at, "", heading) for at, heading in enumerate(headings) if at not in taken and (heading or at)]
@@ -197,48 +197,48 @@ def _prediction_columns(
         cells = list(filter(None, cells_of(column)))
         return 2 * sum(could_be_phase(cell, dataset) for cell in cells) > len(cells)
 
-    def is_twin(one: Column, other: Column) -> bool:
-        return _are_twins(one, other) and all(map(is_time, cells_of(one))) != all(map(is_time, cells_of(other)))
+    def is_alias(one: Column, other: Column) -> bool:
+        return _are_aliases(one, other) and all(map(is_time, cells_of(one))) != all(map(is_time, cells_of(other)))
 
     if not known and not any(says(column, PREDICTION_WORDS | TRUTH_WORDS) for column in others):
         return []
     lists_of_scores = [column for column in others if any(cell.startswith("[") for cell in cells_of(column))]
     others = [column for column in others if not any(map(_NO_PHASES.fullmatch, heading_words(column.heading)))]
     whole = [column for column in known + others if not any(map(is_fraction, cells_of(column)))]
-    rivals = [column for column in whole if column in known or says(column, PREDICTION_WORDS) or holds_phases(column)]
-    if all(says(column, TRUTH_WORDS) for column in rivals):
-        rivals = [column for column in whole if column in known or not says(column, TRUTH_WORDS)]
-    rivals += [column for column in lists_of_scores if rivals and column not in rivals]
-    rivals = [column for at, column in enumerate(rivals) if not any(is_twin(column, each) for each in rivals[:at])]
-    if not rivals:
+    choices = [column for column in whole if column in known or says(column, PREDICTION_WORDS) or holds_phases(column)]
+    if all(says(column, TRUTH_WORDS) for column in choices):
+        choices = [column for column in whole if column in known or not says(column, TRUTH_WORDS)]
+    choices += [column for column in lists_of_scores if choices and column not in choices]
+    choices = [column for at, column in enumerate(choices) if not any(is_alias(column, each) for each in choices[:at])]
+    if not choices:
         return known
-    contents = [cells_of(column, step=1) if rivals[1:] else [] for column in rivals]
-    best = rivals[choose_prediction([column.heading for column in rivals], contents, predicted, grid.place(row))]
-    return [best, *(column for column in whole if is_twin(column, best))]
+    contents = [cells_of(column, step=1) if choices[1:] else [] for column in choices]
+    best = choices[choose_prediction([column.heading for column in choices], contents, predicted, grid.place(row))]
+    return [best, *(column for column in whole if is_alias(column, best))]
 
 
 def _choose(role: Role, candidates: list[Column], first: Sequence[str], chosen: dict[str, Role], place: str) -> Column:
-    def merit(column: Column) -> tuple[bool, ...]:
+    def preference(column: Column) -> tuple[bool, ...]:
         words = heading_words(column.heading)
         is_prediction, is_chosen = bool(words & PREDICTION_WORDS), column.heading.casefold() in chosen
         by_purpose = (is_chosen, not is_prediction, "phase" in words)
         # Names need no numbering and times no frame rate, so they go first.
         return (*by_purpose, "name" in words, column.unit != "frames", bool(column.unit))
 
-    highest = max(map(merit, candidates))
-    best = [column for column in candidates if merit(column) == highest]
+    highest = max(map(preference, candidates))
+    best = [column for column in candidates if preference(column) == highest]
     # ELAN can write the same time in several forms.
     if len(best) > 1 and not all(column.heading.casefold().startswith(_ELAN_TIMES) for column in best):
         names = [column for column in best if not is_time(first[column.position])]
-        if role == "phase" and len(best) == 2 and len(names) == 1 and _are_twins(*best):
+        if role == "phase" and len(best) == 2 and len(names) == 1 and _are_aliases(*best):
             return names[0]
         headings = " or ".join(repr(column.heading) for column in best[:10])
         raise InputError(f"{place}: the {role} could be {headings}; say which in `labels.columns.{role}`")
     return best[0]
 
 
-def _are_twins(one: Column, other: Column) -> bool:
-    """Twins are headings like `phase` and `phase_name`, or `label_id` and `label`. A step is no twin of a phase."""
+def _are_aliases(one: Column, other: Column) -> bool:
+    """Tell whether two headings name one thing, as `phase` and `phase_name` do, but not `phase` and `step`."""
     first, second = heading_words(one.heading), heading_words(other.heading)
     return bool((first ^ second) & FILLERS) and (first ^ second) <= FILLERS | {"phase", "label", "class"}
 

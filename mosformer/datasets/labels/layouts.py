@@ -1,4 +1,4 @@
-"""The second step goes on: it knows scores, labels without times, columns without a header, and a user's reader."""
+"""The second step, for other layouts: scores, labels without times, columns without a header, and a user's reader."""
 
 import logging
 import math
@@ -224,7 +224,7 @@ def _by_place(body: Grid, first: int) -> Table:
 
 
 def _whole_row(grid: Grid, row: int) -> str:
-    """A name may hold the very mark at which rows were parted."""
+    """Join a row's cells again, since a name may hold the very mark at which they were split."""
     return (grid.delimiter or " ").join(grid.rows[row]).strip()
 
 
@@ -255,7 +255,7 @@ def _is_title(grid: Grid, row: int, dataset: Dataset) -> bool:
 
 
 def _read_result(body: Grid, dataset: Dataset) -> Table:
-    """Spaces part the labels, and also the words of a name, so the longest name that fits is taken."""
+    """Read MS-TCN's results. Spaces split labels and the words of a name, so the longest name that fits is taken."""
     most_words = max(len(name.split()) for name in dataset.phases)
     labels, numbers = [], []
     for cells, number in zip(body.rows, body.numbers, strict=True):
@@ -314,14 +314,14 @@ def _columns_after_time(rows: Sequence[Sequence[str]]) -> Columns:
 
 
 def _refuse_spare_column(body: Grid, used: int) -> None:
-    """A spare column may hold confidences. Otherwise either it or the one before may be the truth."""
+    """Refuse a further column unless it holds confidences, since it or the one before may be the truth."""
     spare = zip_longest(*(cells[used:] for cells in body.rows), fillvalue="")
     if not all(any(map(is_fraction, cells)) for cells in spare):
         raise InputError(f"{body.place(0)}: either of two columns could be the prediction; give the file a header")
 
 
 def _read_named_segments(body: Grid, dataset: Dataset, predicted: PredictionFormat | None) -> Table:
-    """Each row begins with the name of its phase, of its video, or of its tier in ELAN."""
+    """Read segments whose rows begin with the name of their phase, of their video, or of their tier in ELAN."""
     sample = body.rows[:MAX_TITLE_ROWS]
     start = _first_time(sample[0])
     assert start
@@ -398,7 +398,7 @@ def run_reader(name: str, file: SourceFile) -> Table:
 
 @contextmanager
 def _as_path(file: SourceFile) -> Iterator[Path]:
-    """An entry of an archive is copied out under its own name, which a reader may go by."""
+    """Yield a file's path. An entry of an archive is copied out under its own name, which a reader may go by."""
     require_file(file.path)
     if not file.member:
         yield file.path

@@ -167,8 +167,8 @@ def choose_prediction(names: Sequence[str], contents: Sequence[object], layout: 
     if any(words[at] & {"phase", "phases"} for at in left):
         left = [at for at in left if not words[at] & {"step", "steps"}] or left
     if any(contents[at] != contents[left[0]] for at in left[1:]):
-        rivals = " or ".join(repr(names[at]) for at in left[:10])
-        raise InputError(f"{place}: the prediction could be {rivals}; say which with `{layout.prefix}column`")
+        candidates = " or ".join(repr(names[at]) for at in left[:10])
+        raise InputError(f"{place}: the prediction could be {candidates}; say which with `{layout.prefix}column`")
     return left[0]
 
 

@@ -30,7 +30,7 @@ Matches = Mapping[str, list[str]]  # the names that a file has for each video
 
 _READER_ADVICE = "For a format that is not built in, name a function that reads it in `labels.reader`"
 
-_TWIN_ADVICE = "Correct one of them, or say which column counts in `labels.columns.phase`"
+_ALIAS_ADVICE = "Correct one of them, or say which column counts in `labels.columns.phase`"
 _OUR_HEADINGS = {"phase", "phase_name", "confidence"}  # what `predict` writes, with phases numbered from 0
 
 
@@ -176,7 +176,7 @@ def _to_phases(track: Track, file: LabelFile, dataset: Dataset, first_phase: int
         if not is_passed_over(spelling, dataset)
     }
     spans = [span for span in track.spans if span.phase in ids]
-    _check_twins(spans, file, dataset, first_phase)
+    _check_aliases(spans, file, dataset, first_phase)
     phases = np.full(max((span.stop for span in spans if span.stop > span.start), default=0), UNLABELLED)
     if not len(phases):
         raise InputError(f"{file.origin}: labels no second")
@@ -195,7 +195,7 @@ def _to_phases(track: Track, file: LabelFile, dataset: Dataset, first_phase: int
 
 @contextmanager
 def _without_cycle_collection() -> Iterator[None]:
-    """A file of frames is a hundred thousand lists, none in a cycle. Searching them would take half of the time."""
+    """Pause the search for cycles, which takes half the time for the hundred thousand lists of a file of frames."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -301,18 +301,18 @@ def _id_of_name(spelling: str, names: Sequence[str]) -> int | None:
     return alike[0] if len(alike) == 1 else None
 
 
-def _check_twins(spans: Sequence[Span], file: LabelFile, dataset: Dataset, first_phase: int) -> None:
-    """Where rows give a phase's name beside its number, someone may have corrected one and not the other."""
+def _check_aliases(spans: Sequence[Span], file: LabelFile, dataset: Dataset, first_phase: int) -> None:
+    """Check that a phase's name agrees with the number beside it. Someone may have corrected only one of them."""
     is_ours = set(file.headings) >= _OUR_HEADINGS
     is_chosen = file.phase_heading in dataset.labels.columns.get("phase", [])
     pairs: dict[tuple[int, int], Span] = {}
-    for span in (span for span in spans if span.twin):
-        phase, twin = (_id_of_name(spelling, dataset.phases) for spelling in (span.phase, span.twin))
-        named, number = (twin, whole_number(span.phase)) if phase is None else (phase, whole_number(span.twin))
+    for span in (span for span in spans if span.alias):
+        phase, alias = (_id_of_name(spelling, dataset.phases) for spelling in (span.phase, span.alias))
+        named, number = (alias, whole_number(span.phase)) if phase is None else (phase, whole_number(span.alias))
         if named is not None and number is not None:
             pairs.setdefault((named, number), span)
-        elif phase != twin and (is_ours or None not in (phase, twin)) and not is_chosen:
-            raise InputError(f"{span.place}: {span.phase[:60]!r} stands beside {span.twin[:60]!r}. {_TWIN_ADVICE}")
+        elif phase != alias and (is_ours or None not in (phase, alias)) and not is_chosen:
+            raise InputError(f"{span.place}: {span.phase[:60]!r} stands beside {span.alias[:60]!r}. {_ALIAS_ADVICE}")
     offsets = [number - phase for phase, number in pairs]
     if any(span.phase not in dataset.phases and whole_number(span.phase) is not None for span in pairs.values()):
         expected = first_phase
@@ -329,4 +329,4 @@ def _check_twins(spans: Sequence[Span], file: LabelFile, dataset: Dataset, first
     if is_chosen or (is_consistent and not is_ours):
         log.warning("%s; going by the column %r", conflict, file.phase_heading)
     else:
-        raise InputError(f"{conflict}. {_TWIN_ADVICE}")
+        raise InputError(f"{conflict}. {_ALIAS_ADVICE}")

@@ -19,40 +19,40 @@ from mosformer.datasets.labels.columns import EVENTS, Columns, Table
 from mosformer.datasets.labels.names import is_passed_over, match_names, plain, stated_frame_rate
 from mosformer.datasets.labels.table import Grid
 from mosformer.datasets.labels.times import (
+    MISSING_ROW_GAP,
     ROWS,
-    Counting,
+    SLACK,
     Offset,
+    TimeBase,
     Times,
     is_time,
     names_frame,
     read_times,
     to_number,
+    usual_spacing,
     video_of_image,
 )
 from mosformer.datasets.source_files import SourceFile
 from mosformer.errors import InputError
 
-_SLACK_SECONDS = 1e-6  # for rounding in division
-
 Numbers = NDArray[np.int64]
 Seconds = NDArray[np.float64]
 
 _ABOUT_A_SECOND = (0.9, 1.5)
-_GAP = 1.5  # times the usual spacing, beyond which a row is missing
 
 
 class Span(NamedTuple):
-    """The seconds from `start` up to `stop`, which may be none, have `phase`, as the file spells it."""
+    """A run of seconds from `start` up to `stop`, which may be empty, with its phase as the file spells it."""
 
     start: int
     stop: int
     phase: str
     place: str
-    twin: str = ""  # the number beside its name, or the name beside its number
+    alias: str = ""  # the number beside its name, or the name beside its number
 
 
 class FrameRows(NamedTuple):
-    """How many rows were taken for one frame each, and at which rate."""
+    """The number and the rate of rows that were read as one frame each."""
 
     rows: int
     fps: float
@@ -60,7 +60,7 @@ class FrameRows(NamedTuple):
 
 
 class Track(NamedTuple):
-    """One video's part of a file."""
+    """The spans of one video in a file."""
 
     spans: list[Span]
     open_ended: bool = False  # whether the span that starts last goes on to the video's end
@@ -70,11 +70,11 @@ class Track(NamedTuple):
 
 @dataclass
 class Rows:
-    """One video's rows."""
+    """The rows of one video, with the roles of their columns."""
 
     grid: Grid
     columns: Columns
-    counting: Counting
+    time_base: TimeBase
 
     @cached_property
     def phases(self) -> NDArray[np.object_]:
@@ -86,28 +86,28 @@ class Rows:
         return self.phases[1:] != self.phases[:-1]
 
     def only(self, rows: Sequence[int]) -> "Rows":
-        return Rows(self.grid.only(rows), self.columns, self.counting)
+        return Rows(self.grid.only(rows), self.columns, self.time_base)
 
     def cells(self, position: int) -> NDArray[np.object_]:
         return np.array([cells[position] for cells in self.grid.rows], dtype=object)
 
     def times(self, role: Role, layout: LabelFormat) -> Times:
         """Read a column as seconds. Its heading's unit goes before that of the settings."""
-        column, counting = self.columns[role], self.counting
+        column, time_base = self.columns[role], self.time_base
         if column.unit == ROWS:
             in_seconds = layout.unit == "seconds" and not self.grid.fps
             unit = "seconds" if in_seconds else ROWS
-            return read_times(self.grid, column.position, unit, counting._replace(first_frame=0))
+            return read_times(self.grid, column.position, unit, time_base._replace(first_frame=0))
         is_point = role == "time" and "event" not in self.columns
         named = column.unit or (None if is_point else layout.segment_unit) or layout.unit
         if not named and self.columns["phase"].heading.casefold() == "behavior":  # BORIS writes seconds
             named = "seconds"
-        has_no_heading = column.unit is None and bool(counting.fps or self.grid.fps)
+        has_no_heading = column.unit is None and bool(time_base.fps or self.grid.fps)
         if not named and is_point and (has_no_heading or names_frame(self.grid.rows[0][column.position])):
             named = "frames"
         if role == "duration":
-            return read_times(self.grid, column.position, named, counting._replace(first_frame=0))
-        return read_times(self.grid, column.position, named, counting, self._offset())
+            return read_times(self.grid, column.position, named, time_base._replace(first_frame=0))
+        return read_times(self.grid, column.position, named, time_base, self._offset())
 
     def _offset(self) -> Offset:
         """Return the offset that BORIS has added to each time."""
@@ -132,10 +132,10 @@ class LabelFile(NamedTuple):
 
 def _join_spans(rows: Rows, starts: Numbers, stops: Numbers) -> list[Span]:
     phases = rows.phases
-    twins = rows.cells(rows.columns["twin"].position) if "twin" in rows.columns else None
+    aliases = rows.cells(rows.columns["alias"].position) if "alias" in rows.columns else None
     # Rows that go on from the one before are joined, or a file of frames would be a million spans.
     differs = rows.changes | (starts[1:] != stops[:-1])
-    firsts = np.flatnonzero(np.r_[True, differs if twins is None else differs | (twins[1:] != twins[:-1])])
+    firsts = np.flatnonzero(np.r_[True, differs if aliases is None else differs | (aliases[1:] != aliases[:-1])])
     lasts = np.r_[firsts[1:], len(phases)] - 1
     return [
         Span(
@@ -143,18 +143,18 @@ def _join_spans(rows: Rows, starts: Numbers, stops: Numbers) -> list[Span]:
             int(stops[last]),
             phases[first].strip(),
             rows.grid.place(first),
-            "" if twins is None else twins[first].strip(),
+            "" if aliases is None else aliases[first].strip(),
         )
         for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True)
     ]
 
 
 def _whole_seconds(times: Seconds, round_down: bool) -> Numbers:
-    return (np.floor(times + _SLACK_SECONDS) if round_down else np.ceil(times - _SLACK_SECONDS)).astype(np.int64)
+    return (np.floor(times + SLACK) if round_down else np.ceil(times - SLACK)).astype(np.int64)
 
 
 def read_tracks(table: Table, dataset: Dataset, predicted: PredictionFormat | None, video: str) -> LabelFile:
-    """Part a table's rows by video, and turn each video's into spans."""
+    """Split a table's rows by video, and turn each video's into spans."""
     observations = _observations_in_parts(table)
     grids = _by_video(table, observations, dataset)
     owners = {name: video if video and len(grids) == 1 else name for name in grids}
@@ -165,10 +165,10 @@ def read_tracks(table: Table, dataset: Dataset, predicted: PredictionFormat | No
             grid = grid._replace(
                 fps=stated_frame_rate(f"fps {grid.rows[0][table.columns['fps'].position]}") or grid.fps
             )
-        counting = Counting(rates[owners[name]], dataset.labels.first_frame, dataset.labels.thousands)
+        time_base = TimeBase(rates[owners[name]], dataset.labels.first_frame, dataset.labels.thousands)
         if isinstance(dataset.labels.fps, dict):
-            counting = counting._replace(setting=f"labels.fps.{owners[name] or 'VIDEO'}")
-        rows[name] = Rows(grid, table.columns, counting)
+            time_base = time_base._replace(setting=f"labels.fps.{owners[name] or 'VIDEO'}")
+        rows[name] = Rows(grid, table.columns, time_base)
         if predicted:
             rows[name] = _as_predicted(rows[name], predicted)
     tracks = _read_rows(rows, dataset)
@@ -188,34 +188,31 @@ def _read_rows(videos: Mapping[str, Rows], dataset: Dataset) -> dict[str, Track]
     has_lengths = "duration" in columns and all(rows.changes.all() for rows in videos.values())
     if role == "time" and not has_lengths and not _are_change_points(videos, times, layout):
         return {video: _from_samples(rows, times[video]) for video, rows in videos.items()}
-    read = _from_segments if columns.keys() & {"end", "duration"} else _from_changes
     return {
-        video: read(rows, times[video], layout)._replace(assumed_fps=times[video].assumed_fps)
+        video: _from_starts(rows, times[video], layout)._replace(assumed_fps=times[video].assumed_fps)
         for video, rows in videos.items()
     }
 
 
 def _read_events(rows: Rows, role: Role, dataset: Dataset) -> Track:
+    """Read rows that say START, STOP or POINT."""
     layout = dataset.labels
     if points := _point_events(rows, dataset):
         return _from_changes(points, points.times(role, layout), layout)
-    if role == "time":
-        return _from_events(rows, layout)
-    read = _from_segments if rows.columns.keys() & {"end", "duration"} else _from_changes
-    return read(rows, rows.times(role, layout), layout)
+    return _from_events(rows, layout) if role == "time" else _from_starts(rows, rows.times(role, layout), layout)
 
 
 def _as_predicted(rows: Rows, predicted: PredictionFormat) -> Rows:
-    """The settings are about the dataset's labels, and give way to what is known of someone's predictions."""
-    grid, columns, counting = rows.grid, rows.columns, rows.counting
+    """Put what is known of someone's predictions in the place of the settings of the dataset's labels."""
+    grid, columns, time_base = rows.grid, rows.columns, rows.time_base
     time = columns.get("time") or columns["start"]
-    fps = predicted.fps or grid.fps or counting.fps or (1 if time.unit == ROWS else None)
-    first_frame = 0 if grid.rows[0][time.position].strip() == "0" else counting.first_frame
+    fps = predicted.fps or grid.fps or time_base.fps or (1 if time.unit == ROWS else None)
+    first_frame = 0 if grid.rows[0][time.position].strip() == "0" else time_base.first_frame
     if predicted.fps:
         grid = grid._replace(fps=grid.fps or predicted.fps)
         if "time" in columns and time.unit is None:
             columns = columns | {"time": time._replace(unit="frames")}
-    return Rows(grid, columns, counting._replace(fps=fps, first_frame=first_frame, setting=f"{predicted.prefix}fps"))
+    return Rows(grid, columns, time_base._replace(fps=fps, first_frame=first_frame, setting=f"{predicted.prefix}fps"))
 
 
 def _rates(videos: list[str], dataset: Dataset) -> dict[str, float | None]:
@@ -271,10 +268,6 @@ def _by_video(table: Table, observations: Mapping[str, str], dataset: Dataset) -
     return {video: body.only(chosen) for video, chosen in rows.items()}
 
 
-def _spacing(gaps: Seconds, tick: float) -> float:
-    return float(np.quantile(gaps, 0.5, method="lower")) if len(gaps) else min(tick, 1)
-
-
 def _are_change_points(videos: Mapping[str, Rows], times: Mapping[str, Times], layout: LabelFormat) -> bool:
     """Tell whether a row stands only where the phase changes. If not, rows are samples: one a second or more."""
     if layout.change_points is not None:
@@ -288,7 +281,7 @@ def _are_change_points(videos: Mapping[str, Rows], times: Mapping[str, Times], l
         phases = rows.phases[orders[video]]
         changed = (phases[1:] != phases[:-1]).tolist()
         changes += changed if changed[-1:] == [True] else changed[:-1]  # a last row may repeat its phase, to end it
-    if _spacing(gaps[gaps > 0], 1) > _ABOUT_A_SECOND[1]:
+    if usual_spacing(gaps[gaps > 0]) > _ABOUT_A_SECOND[1]:
         return 2 * sum(changes) > len(changes)
     if all(changes):
         raise InputError(
@@ -299,16 +292,16 @@ def _are_change_points(videos: Mapping[str, Rows], times: Mapping[str, Times], l
 
 
 def _from_samples(rows: Rows, times: Times) -> Track:
-    """Each row lasts until the next, unless rows are missing in between."""
+    """Read rows that each last until the next, unless rows are missing in between."""
     moments, moment_of_row = np.unique(times.seconds, return_inverse=True)
     gaps = np.diff(moments)
-    spacing = _spacing(gaps, times.tick)
+    spacing = usual_spacing(gaps, otherwise=min(times.tick, 1))
     if spacing > _ABOUT_A_SECOND[1]:
         raise InputError(
             f"{rows.grid.file}: its rows are {spacing:g} s apart, but each second needs one. Check `labels.unit` and "
             "`labels.fps` or, if each row lasts until the next, set `labels.change_points: true`"
         )
-    ends = np.r_[np.where(gaps < _GAP * spacing, moments[1:], moments[:-1] + spacing), moments[-1] + spacing]
+    ends = np.r_[np.where(gaps < MISSING_ROW_GAP * spacing, moments[1:], moments[:-1] + spacing), moments[-1] + spacing]
     one_a_second = spacing > _ABOUT_A_SECOND[0]  # then a row is for its second, from wherever within it
     spans = _join_spans(
         rows, _whole_seconds(times.seconds, one_a_second), _whole_seconds(ends[moment_of_row], one_a_second)
@@ -318,13 +311,13 @@ def _from_samples(rows: Rows, times: Times) -> Track:
     if not times.in_frames or times.tick >= 1 or not len(gaps) or not np.isclose(spacing, times.tick):
         return Track(spans, assumed_fps=assumed_fps)
     changes = times.seconds[1:][rows.changes]
-    on_seconds = bool(np.allclose(changes, changes.round(), rtol=0, atol=_SLACK_SECONDS))
+    on_seconds = bool(np.allclose(changes, changes.round(), rtol=0, atol=SLACK))
     frames = FrameRows(round(moments[-1] / times.tick) + 1, 1 / times.tick, on_seconds)
     return Track(spans, frames=frames, assumed_fps=assumed_fps)
 
 
 def _from_changes(rows: Rows, times: Times, layout: LabelFormat) -> Track:
-    """Each row lasts until the next. So does the last until the video ends, unless it is blank or a repeat."""
+    """Read change points. The last one lasts until the video ends, unless it is blank or a repeat."""
     order = np.argsort(times.seconds, kind="stable")
     rows, starts = rows.only(order.tolist()), times.seconds[order]
     _refuse_unread_ends(rows)
@@ -337,13 +330,13 @@ def _from_changes(rows: Rows, times: Times, layout: LabelFormat) -> Track:
         )
     firsts = _whole_seconds(starts, layout.round_down)
     open_ended = bool(phases[-1]) and phases[-2:-1] != phases[-1:]
-    stop = firsts[-1] + 1 if open_ended else np.floor(starts[-1] + _SLACK_SECONDS) + 1
+    stop = firsts[-1] + 1 if open_ended else np.floor(starts[-1] + SLACK) + 1
     spans = _join_spans(rows, firsts, np.r_[firsts[1:], int(stop)])
     return Track(spans if phases[-1] else spans[:-1], open_ended)
 
 
 def _refuse_unread_ends(rows: Rows) -> None:
-    """A column whose times lie between each start and the next holds the ends, under a heading that we do not know."""
+    """Refuse a column under an unknown heading whose times lie between each start and the next, as ends do."""
     start = rows.columns.get("time") or rows.columns["start"]
     cells = rows.cells(start.position)
     if len(cells) < 2 or not all(map(is_time, cells)):
@@ -373,7 +366,7 @@ def _point_events(rows: Rows, dataset: Dataset) -> Rows | None:
 
 
 def _from_events(rows: Rows, layout: LabelFormat) -> Track:
-    """One row starts a phase and a later one stops it, as in BORIS. A point event lasts no time."""
+    """Read rows that start a phase and later ones that stop it, as in BORIS. A point event lasts no time."""
     times, grid = rows.times("time", layout), rows.grid
     events = [EVENTS.get(plain(cell)) for cell in rows.cells(rows.columns["event"].position)]
     if None in events:
@@ -399,8 +392,10 @@ def _from_events(rows: Rows, layout: LabelFormat) -> Track:
     return _between(rows.only(firsts), times.seconds[firsts], ends, layout)
 
 
-def _from_segments(rows: Rows, starts: Times, layout: LabelFormat) -> Track:
-    """Each row has a start, and an end or a duration."""
+def _from_starts(rows: Rows, starts: Times, layout: LabelFormat) -> Track:
+    """Read rows that last until their end, for their duration, or else until the next row."""
+    if not rows.columns.keys() & {"end", "duration"}:
+        return _from_changes(rows, starts, layout)
     if "end" not in rows.columns:
         durations = rows.times("duration", layout)
         ends = durations._replace(seconds=starts.seconds + durations.seconds)

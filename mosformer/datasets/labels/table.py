@@ -77,13 +77,6 @@ class Grid(NamedTuple):
         return self._replace(rows=[self.rows[row] for row in rows], numbers=[self.numbers[row] for row in rows])
 
 
-class JsonRows(NamedTuple):
-    """A JSON file's entries as rows, with the frame rate that it states."""
-
-    rows: list[list[str]]  # the header, which may be empty, and then a row for each entry
-    fps: float | None
-
-
 def read_grids(
     file: SourceFile,
     sheet: str | None,
@@ -92,9 +85,9 @@ def read_grids(
     predicted: PredictionFormat | None = None,
 ) -> Iterator[Grid]:
     """Yield the ways in which the file can be read, the likeliest first. `is_table` tells data sheets from notes."""
-    content, name = file.read(), file.name.lower()
+    name = file.name.lower()
     if name.endswith(_WORKBOOKS):
-        sheets = {title: _make_grid(file, rows, "row") for title, rows in read_sheets(content, file, sheet).items()}
+        sheets = _read_workbook(file, sheet)
         titles = [title for title, grid in sheets.items() if is_table(grid)] or list(sheets)
         if predicted and titles:
             titles = [titles[choose_prediction(titles, titles, predicted, file)]]
@@ -102,46 +95,50 @@ def read_grids(
             raise InputError(f"{file}: has the sheets {list_some(titles)}; choose one in `labels.sheet`")
         yield sheets[titles[0]]._replace(title=titles[0]) if titles else _make_grid(file, [], "row")
     elif name.endswith(".json"):
-        entries = _read_json(decode_text(content, file), file, key, predicted)
-        yield _make_grid(file, enumerate(entries.rows), "entry")._replace(fps=entries.fps)
+        yield _read_json(file, key, predicted)
     elif name.endswith(".parquet"):
-        yield _make_grid(file, enumerate(_read_parquet(content, file)), "row")
+        yield _read_parquet(file)
     elif name.endswith(".npy"):
-        yield _make_grid(file, enumerate(_read_array(content, file), start=1), "entry")
+        yield _read_array(file)
     else:
-        lines = decode_text(content, file).splitlines()
-        last = [line for line in lines[-50 * _SAMPLED_LINES :] if line.strip()][-_SAMPLED_LINES:]
-        marks = [mark for mark in "\t;,|" if 2 * sum(mark in line for line in last) >= len(last)]
-        commas_are_decimal = marks[:1] == [","] and any(re.search(r'(^| )"?\d+,\d+"? ', line) for line in last)
-        for delimiter in [" ", *marks] if commas_are_decimal else [*marks, " "]:
-            cleaned = [line.replace("\t", " ").strip() for line in lines] if delimiter == " " else lines
-            yield _make_grid(file, _split(cleaned, delimiter, file), "line")._replace(delimiter=delimiter)
+        yield from _read_text(file)
+
+
+def _read_text(file: SourceFile) -> Iterator[Grid]:
+    """Yield a text file's rows, split at each delimiter that most of its last lines have, and at spaces."""
+    lines = decode_text(file.read(), file).splitlines()
+    last = [line for line in lines[-50 * _SAMPLED_LINES :] if line.strip()][-_SAMPLED_LINES:]
+    marks = [mark for mark in "\t;,|" if 2 * sum(mark in line for line in last) >= len(last)]
+    commas_are_decimal = marks[:1] == [","] and any(re.search(r'(^| )"?\d+,\d+"? ', line) for line in last)
+    for delimiter in [" ", *marks] if commas_are_decimal else [*marks, " "]:
+        cleaned = [line.replace("\t", " ").strip() for line in lines] if delimiter == " " else lines
+        yield _make_grid(file, _split(cleaned, delimiter, file), "line")._replace(delimiter=delimiter)
 
 
 def is_marked(file: SourceFile, mark: str) -> bool:
     """Tell whether a file has a mark such as `offline`, which `predict` writes as a column or as a key of its JSON."""
     name = file.name.lower()
     with suppress(*_DAMAGE):  # reading its rows names the fault
-        content = file.read()
         if name.endswith(".parquet"):
-            return parquet_stamp(content, file).get(mark) is True
+            return parquet_stamp(file).get(mark) is True
+        content = file.read()
         if not _may_hold_word(content, mark):
             return False
         if name.endswith(_WORKBOOKS):
-            grids = [_make_grid(file, rows, "row") for rows in read_sheets(content, file, None).values()]
+            grids = list(_read_workbook(file, None).values())
         elif name.endswith(".json"):
             document = json.loads(decode_text(content, file))
             if isinstance(document, dict) and mark in _details(document):
                 return _details(document)[mark] is True
-            grids = list(read_grids(file, None, bool))
+            grids = [_read_json(file, None, None)]
         else:
-            grids = list(islice(read_grids(file, None, bool), 1))
+            grids = [next(read_grids(file, None, bool))]
         return any(_has_mark_column(grid, mark) for grid in grids)
     return False
 
 
 def _may_hold_word(content: bytes, word: str) -> bool:
-    """Search the bytes, since the workflow asks this of whole folders each time that it plans."""
+    """Tell from its bytes whether a file may hold a word, which is quick enough for every plan of the workflow."""
     parts: Iterable[bytes] = [content.replace(b"\0", b"")]  # UTF-16 has a zero beside each letter
     if zipfile.is_zipfile(io.BytesIO(content)):  # a workbook
         archive = zipfile.ZipFile(io.BytesIO(content))
@@ -150,7 +147,7 @@ def _may_hold_word(content: bytes, word: str) -> bool:
 
 
 def _has_mark_column(grid: Grid, mark: str) -> bool:
-    """A spreadsheet translates `true`, so any one word counts that is not a plain no."""
+    """Tell whether a mark heads a column of one word that is not a no. A spreadsheet translates `true`."""
     for row, headings in enumerate(grid.rows[:MAX_TITLE_ROWS]):
         for position in (at for at, heading in enumerate(headings) if plain(heading) == mark):
             values = {plain(cells[position]) for cells in grid.rows[row + 1 :] if cells[position:]}
@@ -193,38 +190,42 @@ def _split(lines: list[str], delimiter: str, file: SourceFile) -> Iterator[tuple
         raise InputError(f"{file}, line {done + 1}: is a quote left open? ({error})") from None
 
 
-def _read_array(content: bytes, file: SourceFile) -> list[list[str]]:
+def _read_array(file: SourceFile) -> Grid:
+    content = io.BytesIO(file.read())
     try:
-        values = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
+        values = np.lib.format.read_array(content, allow_pickle=False)
     except (ValueError, EOFError, MemoryError) as error:
         raise InputError(f"{file}: is damaged, or not a plain NumPy array: {error}") from None
     if values.ndim not in (1, 2) or not values.size:
         raise InputError(f"{file}: has the shape {values.shape}, but should have one row for each frame or second")
-    return values.reshape(len(values), -1).astype(str).tolist()
+    return _make_grid(file, enumerate(values.reshape(len(values), -1).astype(str).tolist(), start=1), "entry")
 
 
-def parquet_stamp(content: bytes, origin: object) -> dict[str, Any]:
+def parquet_stamp(file: SourceFile) -> dict[str, Any]:
     """Return what one of our Parquet files says about itself, and nothing for anyone else's."""
-    with _parquet_faults(origin):
-        return json.loads((pq.read_schema(io.BytesIO(content)).metadata or {}).get(METADATA_KEY.encode(), "{}"))
+    with _open_parquet(file) as parquet:
+        return json.loads((parquet.schema_arrow.metadata or {}).get(METADATA_KEY.encode(), "{}"))
 
 
-def _read_parquet(content: bytes, origin: object) -> list[list[str]]:
-    """Return a header and the rows. Our own files count phases from 0 on any dataset, so their names are given."""
-    with _parquet_faults(origin):
-        columns = pq.read_table(io.BytesIO(content), page_checksum_verification=True).to_pydict()
-    if names := parquet_stamp(content, origin).get("phases"):
+def _read_parquet(file: SourceFile) -> Grid:
+    """Read a table without pandas' index. Our own files count phases from 0 on any dataset, so they give names."""
+    with _open_parquet(file) as parquet:
+        columns = parquet.read().to_pydict()
+    columns = {heading: cells for heading, cells in columns.items() if not heading.startswith("__index_level_")}
+    if names := parquet_stamp(file).get("phases"):
         kept = {heading: columns[heading] for heading in ("video", "second") if heading in columns}
         columns = kept | {"phase": [names[phase] for phase in columns["phase"]]}
-    return [list(columns), *(list(map(as_text, row)) for row in zip(*columns.values(), strict=True))]
+    rows = (list(map(as_text, row)) for row in zip(*columns.values(), strict=True))
+    return _make_grid(file, enumerate([list(columns), *rows]), "row")
 
 
 @contextmanager
-def _parquet_faults(origin: object) -> Iterator[None]:
-    try:
-        yield
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{origin}: is damaged or not a Parquet file: {error}") from None
+def _open_parquet(file: SourceFile) -> Iterator[pq.ParquetFile]:
+    with file.open() as stream:
+        try:
+            yield pq.ParquetFile(stream, page_checksum_verification=True)
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(f"{file}: is damaged or not a Parquet file: {error}") from None
 
 
 def as_text(value: Any) -> str:
@@ -233,6 +234,10 @@ def as_text(value: Any) -> str:
         minutes, seconds = divmod(value.total_seconds(), 60)
         return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
     return "" if value is None else str(value)
+
+
+def _read_workbook(file: SourceFile, sheet: str | None) -> dict[str, Grid]:
+    return {title: _make_grid(file, rows, "row") for title, rows in read_sheets(file.read(), file, sheet).items()}
 
 
 def read_sheets(content: bytes, origin: object, wanted: str | None) -> dict[str, NumberedRows]:
@@ -307,30 +312,28 @@ def _fill_down(sheet: Sheet, merged: str) -> None:
             sheet[row][column] = text
 
 
-def _read_json(
-    text: str, origin: object, key: str | None = None, predicted: PredictionFormat | None = None
-) -> JsonRows:
+def _read_json(file: SourceFile, key: str | None, predicted: PredictionFormat | None) -> Grid:
     """Read the entries under `key`, or else from wherever a timeline usually is."""
+    text = decode_text(file.read(), file)
     try:
         document = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{origin}: is not valid JSON: {error}") from None
+        raise InputError(f"{file}: is not valid JSON: {error}") from None
     if key:
-        entries = _entries_under(key, document, origin)
+        entries = _entries_under(key, document, file)
     else:
-        entries = _find_entries(document, origin) if isinstance(document, dict) else document
+        entries = _find_entries(document, file) if isinstance(document, dict) else document
     if predicted and isinstance(document, dict):
-        entries = _predicted_entries(document, entries, predicted, origin)
+        entries = _predicted_entries(document, entries, predicted, file)
     if not isinstance(entries, list):
-        raise InputError(
-            f"{origin}: has no list of segments, neither at the top nor under {' or '.join(_TIMELINE_KEYS)}"
-        )
+        raise InputError(f"{file}: has no list of segments, neither at the top nor under {' or '.join(_TIMELINE_KEYS)}")
     details = _details(document) if isinstance(document, dict) else {}
     if all(isinstance(entry, dict) for entry in entries):
         unit = next((as_text(details[name]) for name in _UNIT_KEYS if name in details), "")
-        return JsonRows(_records_as_rows(entries, unit), _frame_rate(details))
-    rows = (entry if isinstance(entry, list) else [entry] for entry in entries)
-    return JsonRows([[], *(list(map(as_text, row)) for row in rows)], _frame_rate(details))
+        rows = _records_as_rows(entries, unit)
+    else:
+        rows = [[], *(list(map(as_text, entry if isinstance(entry, list) else [entry])) for entry in entries)]
+    return _make_grid(file, enumerate(rows), "entry")._replace(fps=_frame_rate(details))
 
 
 def _records_as_rows(records: Sequence[Mapping[str, Any]], unit: str = "") -> list[list[str]]:
@@ -347,7 +350,7 @@ def _lacks_unit(key: str) -> bool:
 
 
 def _with_start_and_end(record: Mapping[str, Any]) -> Mapping[str, Any]:
-    """ActivityNet gives the start and the end as one `segment`."""
+    """Split ActivityNet's `segment` into a start and an end."""
     segment = record.get("segment")
     if isinstance(segment, list) and len(segment) == 2:
         return {"start": segment[0], "end": segment[1], **record}
@@ -393,11 +396,11 @@ def _find_entries(document: dict[str, Any], origin: object) -> list[Any] | None:
 
 
 def _predicted_entries(document: dict[str, Any], usual: Any, predicted: PredictionFormat, origin: object) -> Any:
-    """The list in the usual place may be the truth, if another of its kind stands beside it."""
+    """Choose the list of predictions. That in the usual place may be the truth, if another stands beside it."""
     lists = {key: value for key, value in document.items() if isinstance(value, list) and value}
     is_listed = any(value is usual for value in lists.values())
 
-    def is_rival(key: str, value: list[Any]) -> bool:
+    def is_candidate(key: str, value: list[Any]) -> bool:
         if heading_words(key) & PREDICTION_WORDS or key.casefold() == (predicted.column or "").casefold():
             return True
         if not is_listed or heading_role(heading_words(key)) == "time":
@@ -406,12 +409,12 @@ def _predicted_entries(document: dict[str, Any], usual: Any, predicted: Predicti
             return _is_records(value) and value[0].keys() == usual[0].keys()
         return len(value) == len(usual) and not any(isinstance(entry, float) and entry % 1 for entry in value)
 
-    keys = [key for key, value in lists.items() if value is usual or is_rival(key, value)]
+    keys = [key for key, value in lists.items() if value is usual or is_candidate(key, value)]
     return lists[keys[choose_prediction(keys, [lists[key] for key in keys], predicted, origin)]] if keys else usual
 
 
 def _activitynet_entries(document: dict[str, Any]) -> list[dict[str, Any]]:
-    """Each video has its `annotations`, and perhaps its own `fps`."""
+    """List the `annotations` of each video in ActivityNet's layout, with its `fps` if it has its own."""
     videos = document.get("database", document)
     entries = []
     for name, video in videos.items() if isinstance(videos, dict) else []:

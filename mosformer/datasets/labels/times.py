@@ -23,13 +23,15 @@ _PER_SECOND = {"seconds": 1, "milliseconds": 1000, "minutes": 1 / 60, "hours": 1
 _IMAGE = re.compile(r"(?P<before>.*?)(?P<number>[0-9]{1,18})(\.[a-z]+)?", re.IGNORECASE)
 _IMAGE_STEM = re.compile(r".*([_/\\]|frame|image|img)[0-9]+|.*[a-z].*-[0-9]{4,}", re.IGNORECASE)
 _SAME_RATE = 2e-4  # 23.98 is 23.976, but 29.97 is not 30
+SLACK = 1e-6  # seconds, for rounding in division
+MISSING_ROW_GAP = 1.5  # times the usual spacing, beyond which a row is missing
 ROWS = "rows"  # the unit of labels without times, which are counted like frames
 
 Offset = float | NDArray[np.float64]  # in seconds, for all rows or for each
 
 
-class Counting(NamedTuple):
-    """What the settings say of one video's numbers."""
+class TimeBase(NamedTuple):
+    """The frame rate and the other settings by which one video's numbers become seconds."""
 
     fps: float | None
     first_frame: int
@@ -46,6 +48,11 @@ class Times(NamedTuple):
     assumed_fps: float | None = None  # if it counts frames at a rate that the file does not state
 
 
+def usual_spacing(gaps: NDArray[np.float64], otherwise: float = 1.0) -> float:
+    """Return the median of the gaps between rows, as one of those gaps."""
+    return float(np.quantile(gaps, 0.5, method="lower")) if len(gaps) else otherwise
+
+
 def is_time(cell: str) -> bool:
     return bool(_TIME.fullmatch(cell.strip()))
 
@@ -55,12 +62,12 @@ def is_image_name(cell: str) -> bool:
 
 
 def names_frame(cell: str) -> bool:
-    """Where a time is expected, an image's name needs no extension. Elsewhere `case_01` would be a video."""
+    """Tell whether a cell in a column of times names an image, which there needs no extension."""
     return is_image_name(cell) or bool(_IMAGE_STEM.fullmatch(cell.strip()))
 
 
 def video_of_image(cell: str) -> str:
-    """Both `case1_0007.png` and `case1/frame_0007.png` are of `case1`."""
+    """Find the video in an image's name. Both `case1_0007.png` and `case1/frame_0007.png` are of `case1`."""
     image = _IMAGE.fullmatch(cell.strip())
     folders_and_stem = re.split(r"[/\\]", image["before"] if image else "")
     stem = re.sub(r"(?i)[\W_]*((?<![a-z])(frame|image|img))?[\W_]*$", "", folders_and_stem.pop())
@@ -74,20 +81,20 @@ def to_number(cell: str) -> float:
     return sum(float(part) * 60**power for power, part in enumerate(reversed(cell.replace(",", ".").split(":"))))
 
 
-def read_times(grid: Grid, position: int, unit: str | None, counting: Counting, offset: Offset = 0.0) -> Times:
+def read_times(grid: Grid, position: int, unit: str | None, time_base: TimeBase, offset: Offset = 0.0) -> Times:
     """Read a column as seconds, less `offset`. `unit` is that of its plain numbers, as far as it is known."""
     cells = [row[position] for row in grid.rows]
     if names_frame(cells[0]):
         cells = [image["number"] if (image := _IMAGE.fullmatch(cell.strip())) else cell for cell in cells]
     joined = "".join(cells)
     if joined.isascii() and joined.isdigit() and all(cells):  # the usual case, and many times faster
-        times = _count(np.fromiter(map(float, cells), float, len(cells)), unit, counting, grid)
+        times = _count(np.fromiter(map(float, cells), float, len(cells)), unit, time_base, grid)
     elif any(_TIMECODE.fullmatch(cell.strip()) for cell in cells):
-        times = _read_timecodes(cells, unit, counting, grid)
+        times = _read_timecodes(cells, unit, time_base, grid)
     elif ":" in joined:
-        times = _read_clock(_parse(cells, grid, unit, counting.thousands), cells, unit, grid)
+        times = _read_clock(_parse(cells, grid, unit, time_base.thousands), cells, unit, grid)
     else:
-        times = _count(_parse(cells, grid, unit, counting.thousands), unit, counting, grid)
+        times = _count(_parse(cells, grid, unit, time_base.thousands), unit, time_base, grid)
     times = times._replace(seconds=times.seconds - offset)
     if wild := np.flatnonzero((times.seconds < 0) | (times.seconds > MAX_SECONDS)).tolist():
         fault = "is before the video's start" if times.seconds[wild[0]] < 0 else "is beyond the limit of 24 hours"
@@ -137,8 +144,8 @@ def _read_clock(numbers: NDArray[np.float64], cells: list[str], unit: str | None
     return Times(numbers, 1.0)
 
 
-def _read_timecodes(cells: list[str], unit: str | None, counting: Counting, grid: Grid) -> Times:
-    """At 29.97 frames a second a timecode falls behind the clock, unless it drops numbers, which `;` marks."""
+def _read_timecodes(cells: list[str], unit: str | None, time_base: TimeBase, grid: Grid) -> Times:
+    """Read timecodes. At 29.97 frames a second they fall behind the clock, unless `;` says that they drop frames."""
     codes = []
     for row, cell in enumerate(cells):
         if not (code := _TIMECODE.fullmatch(cell.strip())):
@@ -146,7 +153,7 @@ def _read_timecodes(cells: list[str], unit: str | None, counting: Counting, grid
                 f"{grid.place(row)}: {cell[:60]!r} stands among timecodes like 01:02:03:04; write it so too"
             )
         codes.append(code)
-    fps = TIMECODE_RATES.get(unit or "") or _frame_rate(grid, counting, f"{cells[0]!r} counts frames (hh:mm:ss:ff)")
+    fps = TIMECODE_RATES.get(unit or "") or _frame_rate(grid, time_base, f"{cells[0]!r} counts frames (hh:mm:ss:ff)")
     hours, minutes, seconds, frames = np.array([code.group(1, 2, 3, 5) for code in codes]).astype(int).T
     if beyond := np.flatnonzero(frames >= round(fps)).tolist():
         row = beyond[0]
@@ -157,7 +164,7 @@ def _read_timecodes(cells: list[str], unit: str | None, counting: Counting, grid
     return Times(((60 * minutes + seconds) * round(fps) + frames - dropped) / fps, 1 / fps)
 
 
-def _count(numbers: NDArray[np.float64], unit: str | None, counting: Counting, grid: Grid) -> Times:
+def _count(numbers: NDArray[np.float64], unit: str | None, time_base: TimeBase, grid: Grid) -> Times:
     if unit not in (*_PER_SECOND, "frames", ROWS):
         raise InputError(f"{grid.place(0)}: times could be seconds or frames; set `labels.unit` to say which")
     broken = np.flatnonzero(numbers != numbers.round()).tolist()
@@ -167,23 +174,25 @@ def _count(numbers: NDArray[np.float64], unit: str | None, counting: Counting, g
         )
     if unit in _PER_SECOND:
         return Times(numbers / _PER_SECOND[unit], 1 / _PER_SECOND[unit])
-    fps = _frame_rate(grid, counting, "its rows have no times" if unit == ROWS else "times are in frames")
+    fps = _frame_rate(grid, time_base, "its rows have no times" if unit == ROWS else "times are in frames")
     if broken:
         raise InputError(f"{grid.place(broken[0])}: {numbers[broken[0]]:g} is not a frame number; see `labels.unit`")
-    if early := np.flatnonzero(numbers < counting.first_frame).tolist():
+    if early := np.flatnonzero(numbers < time_base.first_frame).tolist():
         raise InputError(
-            f"{grid.place(early[0])}: frame {numbers[early[0]]:.0f}, but frames count from {counting.first_frame} "
+            f"{grid.place(early[0])}: frame {numbers[early[0]]:.0f}, but frames count from {time_base.first_frame} "
             "here. Set `labels.first_frame`, or head the column `second` for seconds from 0"
         )
-    return Times((numbers - counting.first_frame) / fps, 1 / fps, in_frames=True, assumed_fps=None if grid.fps else fps)
+    return Times(
+        (numbers - time_base.first_frame) / fps, 1 / fps, in_frames=True, assumed_fps=None if grid.fps else fps
+    )
 
 
-def _frame_rate(grid: Grid, counting: Counting, why_needed: str) -> float:
-    if grid.fps and counting.fps and not math.isclose(grid.fps, counting.fps, rel_tol=_SAME_RATE):
+def _frame_rate(grid: Grid, time_base: TimeBase, why_needed: str) -> float:
+    if grid.fps and time_base.fps and not math.isclose(grid.fps, time_base.fps, rel_tol=_SAME_RATE):
         raise InputError(
-            f"{grid.file}: says that it has {grid.fps:g} frames a second, but `{counting.setting}` is "
-            f"{counting.fps:g}. Correct the one that is wrong"
+            f"{grid.file}: says that it has {grid.fps:g} frames a second, but `{time_base.setting}` is "
+            f"{time_base.fps:g}. Correct the one that is wrong"
         )
-    if fps := counting.fps or grid.fps:
+    if fps := time_base.fps or grid.fps:
         return fps
-    raise InputError(f"{grid.place(0)}: {why_needed}, so set `{counting.setting}` to the number of them in a second")
+    raise InputError(f"{grid.place(0)}: {why_needed}, so set `{time_base.setting}` to the number of them in a second")

@@ -1,1 +1,0 @@
-"""Files of features, which a dataset may have in place of videos."""
