@@ -1,10 +1,13 @@
 """The `mosformer` command. A subcommand's module is imported only to run it, so that `--help` answers at once."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import NoReturn
@@ -28,7 +31,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(_protect_file_names(words))
     logging.basicConfig(format="mosformer: warning: %(message)s", level=logging.WARNING)
     try:
-        resolve_name(f"mosformer.cli.{arguments.function}")(arguments)
+        with _lasting_objects() if argv is None else nullcontext():  # A program that calls this keeps its own ways.
+            command = resolve_name(f"mosformer.cli.{arguments.function}")
+        command(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -38,6 +43,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     return 0
+
+
+@contextmanager
+def _lasting_objects() -> Iterator[None]:
+    """Importing torch makes a million of them. Searching them for garbage, then and at exit, would take a second."""
+    gc.disable()
+    yield
+    gc.freeze()
+    gc.enable()
+    atexit.register(gc.freeze)
 
 
 def workflow_folder() -> Path:

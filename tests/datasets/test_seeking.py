@@ -1,5 +1,9 @@
 """Seeking gives the frames that decoding the whole recording gives, whatever its key frames and its clock."""
 
+import gc
+from collections import Counter
+
+import av
 import numpy as np
 import pytest
 
@@ -152,6 +156,21 @@ def test_a_sparse_store_repeats_each_picture_until_the_next(tmp_path, keyint):
     path = film(tmp_path / "a.mp4", *h264(keyint), seconds=11)
     assert extract_frames(SourceFile(path), tmp_path / "store", FrameSettings(size=96, every=4)) == 11
     assert read_numbers(open_frames(tmp_path / "store")[:]) == [*[0] * 4, *[40] * 4, 80, 80, 100]
+
+
+def test_no_picture_waits_for_the_garbage_collector(tmp_path):
+    footage = SourceFile(film(tmp_path / "a.mp4", *h264(10)))
+    look(footage)
+    gc.collect()
+    gc.disable()
+    try:
+        look(footage)
+        held = Counter(type(each) for each in gc.get_objects())
+    finally:
+        gc.enable()
+    gc.collect()
+    left = Counter(type(each) for each in gc.get_objects())
+    assert not {av.filter.Graph, av.VideoFrame, av.VideoCodecContext} & (held - left).keys()
 
 
 def test_parallel_work_keeps_its_order_and_reads_only_a_little_ahead():

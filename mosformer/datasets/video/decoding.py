@@ -137,7 +137,7 @@ def _decode(
         # One that is joined between key frames has errors until its first picture, and they do not count.
         at_start = file.run("-threads 1", f"-map {playback.stream.specifier} -frames:v 1 -f null -").errors
         errors = errors[len(at_start) :]
-    if live is None and _is_cut(file, playback, seconds):
+    if live is None and is_cut(file, playback, seconds):
         raise InputError(f"{origin}: is truncated: {seconds} s could be read, and the file ends before its data does")
     if status:
         raise InputError(f"{origin}: cannot be read as a video (ffmpeg: {first_error(errors)})")
@@ -152,7 +152,7 @@ def _read_ppm_stream(stream: IO[bytes]) -> Iterator[Pixels]:
             yield np.frombuffer(pixels, np.uint8).reshape(height, width, 3)
 
 
-def _is_cut(file: VideoFile, playback: Playback, seconds: int) -> bool:
+def is_cut(file: VideoFile, playback: Playback, seconds: int) -> bool:
     container = playback.header.container
     is_suspect = container == "avi" or ends_early(playback, seconds)  # ffmpeg tells an AVI's length from its size.
     return lacks_bytes(file.path, container) or (is_suspect and has_cut_packet(file))

@@ -10,8 +10,9 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from fractions import Fraction
+from functools import lru_cache
 from itertools import chain, groupby, islice
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import NamedTuple, TypeVar
 
 import av
@@ -22,7 +23,7 @@ from tqdm import tqdm
 
 from mosformer.config.dataset import FrameSettings
 from mosformer.datasets.source_files import SourceFile
-from mosformer.datasets.video.decoding import ROUNDING_SLACK_SECONDS, ends_early, picture_filters
+from mosformer.datasets.video.decoding import ROUNDING_SLACK_SECONDS, ends_early, is_cut, picture_filters
 from mosformer.datasets.video.frames import SECONDS_BETWEEN_LOOKS, prepare_frame, warn_of_stereo
 from mosformer.datasets.video.parts import TimedPart, as_streams, seconds_of
 from mosformer.datasets.video.playback import (
@@ -34,7 +35,7 @@ from mosformer.datasets.video.playback import (
     video_streams,
 )
 from mosformer.datasets.video.program import VideoFile
-from mosformer.datasets.video.truncation import REORDERED_FRAMES, lacks_bytes
+from mosformer.datasets.video.truncation import REORDERED_FRAMES
 from mosformer.formats.phases import MAX_SECONDS
 from mosformer.formats.stores import Pixels
 
@@ -92,8 +93,9 @@ class _Index:
         is_reordered_far = np.abs(self.in_time - np.arange(len(self.in_time))) > REORDERED_FRAMES
         if is_reordered_far.any() or not np.all((steps > 0) & (steps <= self.playback.longest_gap)):
             raise CannotSeek("its clock jumps")
-        is_short = len(header.kinds) == 1 and ends_early(self.playback, math.ceil(self.end))
-        if is_short or self.end > MAX_SECONDS or lacks_bytes(self.file.path, header.container):
+        seconds = math.ceil(self.end)
+        is_short = len(header.kinds) == 1 and ends_early(self.playback, seconds)  # or else the sound may be longer
+        if is_short or seconds > MAX_SECONDS or is_cut(self.file, self.playback, seconds):
             raise CannotSeek("its length is in doubt")
 
     @contextmanager
@@ -239,13 +241,25 @@ class SeekingReader:
 
 
 def _as_picture(frame: av.VideoFrame, filters: Sequence[str]) -> Pixels:
-    graph = av.filter.Graph()
-    graph.threads = 1
-    source = graph.add_buffer(width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1))
-    steps = [graph.add(*each.split("=", 1)) for each in (*filters, "format=rgb24", "buffersink")]
-    graph.link_nodes(source, *steps).configure()
+    idle = _idle_graphs(frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range, *filters)
+    try:
+        graph = idle.get_nowait()
+    except Empty:
+        graph = av.filter.Graph()
+        graph.threads = 1
+        source = graph.add_buffer(width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1))
+        steps = [graph.add(*each.split("=", 1)) for each in (*filters, "format=rgb24", "buffersink")]
+        graph.link_nodes(source, *steps).configure()
     graph.vpush(frame)
-    return np.asarray(graph.vpull().to_ndarray(), np.uint8)
+    picture = graph.vpull()
+    idle.put(graph)
+    return np.asarray(picture.to_ndarray(), np.uint8)
+
+
+@lru_cache(maxsize=8)
+def _idle_graphs(*form: object) -> SimpleQueue[av.filter.Graph]:
+    """Filters are used again, since each graph holds a whole picture until the garbage collector comes by."""
+    return SimpleQueue()
 
 
 @contextmanager
