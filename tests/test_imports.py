@@ -13,7 +13,7 @@ from tests.support import CHECKOUT
 ORDER = (
     *("errors", "versions", "plugins", "formats.files", "config", "own_code", "formats", "datasets", "migrations"),
     *("runs", "layers", "inference", "training", "methods", "evaluation", "report", "plan"),
-    *("live", "export", "skimming", "predict", "study", "bench", "stages", "watch", "cli"),
+    *("live", "export", "skimming", "predict", "study", "bench", "stages", "watch", "app", "cli"),
 )
 SHARED_BY_METHODS = {"catalogue", "models", "protocol", "stages", "start", "tuned"}
 # A method may use what the rivals have in common, and the method that its paper builds on.

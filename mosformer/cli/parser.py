@@ -82,6 +82,11 @@ def build_parser() -> ArgumentParser:
     predict.add_argument("--device", help="cpu, cuda, or a card like cuda:1 (default: a GPU if there is one)")
     predict.add_argument("--no-compile", dest="compile", action="store_false", help="on a GPU, start without compiling")
 
+    study = add_command("study", "Open a study in the browser: label, train, review and get results.", "project")
+    study.add_argument("folder", metavar="FOLDER", type=Path, help="where the study is kept; made if it is new")
+    study.add_argument("--port", type=int, help="default: the one of last time, or else any that is free")
+    study.add_argument("--no-browser", dest="browser", action="store_false", help="only print the address")
+
     export = add_command("export", "Write a model's live step as an ONNX file, and check it.", "model")
     _add_model(export)
     export.add_argument("-o", "--output", metavar="FILE.onnx", type=Path, required=True)

@@ -1,4 +1,4 @@
-"""The commands that are about the project in the working folder: `init`, `check` and `status`."""
+"""The commands that are about a project's folder: `init`, `check`, `status` and `study`."""
 
 from argparse import Namespace
 from pathlib import Path
@@ -38,3 +38,9 @@ def check(arguments: Namespace) -> None:
 def status(arguments: Namespace) -> None:
     settings = load_settings(read_overrides(arguments.configfile, arguments.config))
     print(Status(whole_plan(settings)).describe())
+
+
+def study(arguments: Namespace) -> None:
+    from mosformer.app.server import serve  # It needs torch too.
+
+    serve(arguments.folder, arguments.port, arguments.browser)

@@ -1,23 +1,27 @@
-"""Copies of an operation's video on the clock of its phases: one with chapters, and a small one for browsers."""
+"""Copies of an operation's video on the clock of its phases: one with chapters, and those for browsers."""
 
 import errno
 import logging
 import math
 import os
 import re
+import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO, Any, NamedTuple
 
+import av
 import cv2
 
+from mosformer.datasets.recordings import SMALL_COPY_SUFFIX
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.video.decoding import clock_filters
 from mosformer.datasets.video.extraction import decode_images
-from mosformer.datasets.video.parts import TimedPart, as_streams
+from mosformer.datasets.video.parts import TimedPart, as_streams, time_parts
 from mosformer.datasets.video.playback import list_packets, open_video
 from mosformer.datasets.video.program import VideoFile, ffmpeg_command, first_error
 from mosformer.errors import InputError
@@ -32,6 +36,14 @@ _SMALL_HEIGHT, _SMALL_FPS = 360, 10
 _SMALL = (
     "-c:v libx264 -preset veryfast -crf 26 -g 20 -pix_fmt yuv420p -movflags faststart -map_metadata -1 -map_chapters -1"
 )
+_PIECE_SECONDS, _PIECE_HEIGHT = 60, 480
+_PIECES = (
+    "-c:v libx264 -preset superfast -crf 26 -bf 0 -force_key_frames expr:gte(t,n_forced*2) -pix_fmt yuv420p "
+    f"-map_metadata -1 -f segment -segment_time {_PIECE_SECONDS} -reset_timestamps 1 -segment_list pipe:1"
+)
+_WITH_DISPLAY_TIMES = ("mov", "matroska", "mpegts", "flv")
+_SECONDS_BETWEEN_THUMBNAILS = 4  # at least, among the key frames that are listed for them
+_STRETCHES_A_FILTER = 50  # since ffmpeg limits the depth of an expression
 _IN_BROWSERS = {(".mp4", "h264"), (".m4v", "h264"), (".webm", "vp8"), (".webm", "vp9")}
 _PIXELS_IN_BROWSERS = ("yuv420p", "yuvj420p")
 _UNNOTICED_SECONDS = 0.1  # by which the first picture may miss time 0
@@ -41,6 +53,38 @@ _SOUND = "sample_rates=48000:channel_layouts=stereo"
 CHAPTERS_MARK = "Chapters by mosformer"
 _USUAL_FPS = 25
 _ENCODING = ("-c:v", "libx264", "-preset", "veryfast", "-crf", "18", "-c:a", "aac")
+
+
+class Hidden(NamedTuple):
+    """This is what a copy shows as black."""
+
+    stretches: Sequence[tuple[float, float]] = ()  # in seconds
+    rectangles: Sequence[Sequence[float]] = ()  # left, top, width and height, as shares of the picture
+
+    def covering(self) -> list[str]:
+        box = "drawbox=x=iw*{:f}-1:y=ih*{:f}-1:w=iw*{:f}+3:h=ih*{:f}+3:color=black:t=fill"  # rounded outwards
+        return [box.format(*rectangle) for rectangle in self.rectangles]
+
+    def blanking(self) -> list[str]:
+        times = [f"gt(t,{start})*lt(t,{end})" for start, end in self.stretches]
+        sums = ("+".join(times[at : at + _STRETCHES_A_FILTER]) for at in range(0, len(times), _STRETCHES_A_FILTER))
+        return [f"drawbox=color=black:t=fill:enable='{each}'" for each in sums]
+
+
+NOTHING_HIDDEN = Hidden()
+
+
+class Clip(NamedTuple):
+    """This is a file that browsers play, and the stretch of an operation that it shows."""
+
+    file: Path
+    start: float
+    end: float
+    key_frames: Sequence[float] = ()  # some of their times within the file, at which a thumbnail costs least
+
+    def as_source(self, *urls: str) -> dict[str, Any]:
+        """Describe it for the editor, which tries the addresses in turn."""
+        return {"urls": urls, "start": self.start, "end": self.end, "keyFrames": self.key_frames}
 
 
 def write_chapters(operation: Operation, prediction: Prediction, path: Path) -> None:
@@ -91,20 +135,37 @@ def _as_metadata(prediction: Prediction) -> str:
 
 
 def _write_video(arguments: Sequence[str], target: Path, origin: object, piped: Iterable[bytes] = ()) -> None:
-    """Run ffmpeg to write a video. Its messages are not kept in a file, since the disk may be full."""
-    with atomic(target) as partial, ThreadPoolExecutor(1) as reader:
-        command = ffmpeg_command(*arguments, "-y", f"file:{partial}")
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-            assert process.stdin
-            assert process.stderr
-            log = reader.submit(process.stderr.read)
-            with suppress(BrokenPipeError), process.stdin:  # it has failed, and says why
-                process.stdin.writelines(piped)
-            messages = log.result().decode(errors="replace")
-        for code in (code for code in _DISK_ERRORS if f": {os.strerror(code)}\n" in messages):
-            raise OSError(code, os.strerror(code), str(target.parent))
-        if process.returncode or _UNFINISHED in messages:
-            raise InputError(f"{origin}: ffmpeg could not make a copy: {first_error(messages.splitlines())}")
+    with (
+        atomic(target) as partial,
+        _writing([*arguments, "-y", f"file:{partial}"], target.parent, origin) as (feed, _),
+        suppress(BrokenPipeError),  # it has failed, and says why
+        feed,
+    ):
+        feed.writelines(piped)
+
+
+@contextmanager
+def _writing(arguments: Sequence[str], folder: Path, origin: object) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+    """Run ffmpeg, and give its input and its output. Its messages are kept in no file, since the disk may be full."""
+    pipe = subprocess.PIPE
+    with (
+        ThreadPoolExecutor(1) as reader,
+        subprocess.Popen(ffmpeg_command(*arguments), stdin=pipe, stdout=pipe, stderr=pipe) as process,
+    ):
+        assert process.stdin
+        assert process.stdout
+        assert process.stderr
+        log = reader.submit(process.stderr.read)
+        try:
+            yield process.stdin, process.stdout
+        except BaseException:
+            process.kill()
+            raise
+        messages = log.result().decode(errors="replace")
+    for code in (code for code in _DISK_ERRORS if f": {os.strerror(code)}\n" in messages):
+        raise OSError(code, os.strerror(code), str(folder))
+    if process.returncode or _UNFINISHED in messages:
+        raise InputError(f"{origin}: ffmpeg could not make a copy: {first_error(messages.splitlines())}")
 
 
 def plays_in_browsers(video: SourceFile) -> bool:
@@ -118,11 +179,63 @@ def plays_in_browsers(video: SourceFile) -> bool:
     return bool(first) and abs(first[0].start) < _UNNOTICED_SECONDS
 
 
-def write_small_copy(parts: Sequence[TimedPart], target: Path) -> None:
+def as_it_is(part: TimedPart) -> Clip | None:
+    """Return a part's own file as a clip, if browsers play it."""
+    if part.file.parts or not plays_in_browsers(part.file):
+        return None
+    return Clip(part.file.path, part.start, part.end, _some_key_frames(part.file.path))
+
+
+def _some_key_frames(video: Path) -> list[float]:
+    """Take them from the file's index, so that nothing is decoded."""
+    with av.open(f"file:{video}", metadata_errors="replace") as container:
+        stream = container.streams.video[0]
+        ticks = [entry.timestamp for entry in stream.index_entries if entry.is_keyframe]
+        times = (round(float((tick - ticks[0]) * (stream.time_base or 0)), 3) for tick in ticks)
+        return list({time // _SECONDS_BETWEEN_THUMBNAILS: time for time in times}.values())
+
+
+def repacked(part: TimedPart, folder: Path) -> Clip | None:
+    """Copy a part's pictures into an MP4 without encoding them, if browsers then play them on our clock."""
+    playback, target = part.playback, folder / f"whole{SMALL_COPY_SUFFIX}"
+    is_known = playback.stream.codec == "h264" and playback.stream.pixel_format in _PIXELS_IN_BROWSERS
+    is_plain = playback.header.container in _WITH_DISPLAY_TIMES and playback.first_frame_at is None
+    if not is_known or not is_plain or playback.stream.turns or shutil.disk_usage(folder).free < 2 * part.file.extent:
+        return None
+    with suppress(InputError):
+        _write_video([*_as_input(part), "-map", playback.stream.specifier, "-c", "copy"], target, part.file)
+        (copy,) = time_parts(SourceFile(target))
+        if abs(copy.end - (part.end - part.start)) < _UNNOTICED_SECONDS and (clip := as_it_is(copy)):
+            return clip._replace(start=part.start, end=part.end)
+    target.unlink(missing_ok=True)
+    return None
+
+
+def small_pieces(part: TimedPart, folder: Path) -> Generator[Clip, None, None]:
+    """Encode a part in one pass, and give each minute as soon as it is done. Seeking in it could lose our clock."""
+    inputs, streams = _encoded_together([part], _small_fps(part, _SMALL_FPS), _PIECE_HEIGHT, with_sound=False)
+    pattern = f"file:{str(folder).replace('%', '%%')}/%d{SMALL_COPY_SUFFIX}"
+    with _writing([*inputs, *streams, *_PIECES.split(), pattern], folder, part.file) as (_, finished):
+        for number, _name in enumerate(finished):
+            start = part.start + number * _PIECE_SECONDS
+            file = folder / f"{number}{SMALL_COPY_SUFFIX}"
+            yield Clip(file, start, min(start + _PIECE_SECONDS, part.end), list(range(0, _PIECE_SECONDS, 2)))
+
+
+def write_small_copy(
+    parts: Sequence[TimedPart],
+    target: Path,
+    hidden: Hidden = NOTHING_HIDDEN,
+    most_height: int = _SMALL_HEIGHT,
+    most_fps: int = _SMALL_FPS,
+) -> None:
     """Write a copy for browsers, without sound or metadata."""
-    fps = min(math.ceil(parts[0].playback.stream.fps) or _SMALL_FPS, _SMALL_FPS)
-    inputs, streams = _encoded_together(parts, fps, _SMALL_HEIGHT, with_sound=False)
+    inputs, streams = _encoded_together(parts, _small_fps(parts[0], most_fps), most_height, False, hidden)
     _write_video([*inputs, *streams, *_SMALL.split()], target, parts[0].file)
+
+
+def _small_fps(part: TimedPart, most: int) -> int:
+    return min(math.ceil(part.playback.stream.fps) or most, most)
 
 
 def write_small_copy_of_images(folder: SourceFile, target: Path) -> None:
@@ -134,7 +247,7 @@ def write_small_copy_of_images(folder: SourceFile, target: Path) -> None:
 
 
 def _encoded_together(
-    parts: Sequence[TimedPart], fps: float, most_height: float, with_sound: bool
+    parts: Sequence[TimedPart], fps: float, most_height: float, with_sound: bool, hidden: Hidden = NOTHING_HIDDEN
 ) -> tuple[list[str], list[str]]:
     """Give ffmpeg's options for the inputs and the streams that encode all parts in the first one's shape."""
     first = parts[0].playback
@@ -147,7 +260,7 @@ def _encoded_together(
     counted = [(part, round(part.end * fps) - round(part.start * fps)) for part in as_streams(parts)]
     for index, (part, frames) in enumerate(counted := [each for each in counted if each[1]] or [(parts[0], 1)]):
         inputs += [*part.playback.clock_options.split(), "-i", part.url]
-        timing = f"{','.join(clock_filters(part.playback))},fps={fps}:start_time=0"
+        timing = ",".join([*clock_filters(part.playback), f"fps={fps}:start_time=0", *hidden.covering()])
         exact = f"tpad=stop=-1:stop_mode=clone,trim=end_frame={frames}"
         bare = "sidedata=delete"  # the encoder would pass on captions and user data, which may hold names
         chains.append(
@@ -159,7 +272,7 @@ def _encoded_together(
             sound = f"[{index}:a:0]aresample=async=1:first_pts=0,apad" if has_sound else "anullsrc"
             chains.append(f"{sound},aformat={_SOUND},atrim=end={frames / fps}[a{index}]")
             pads += f"[a{index}]"
-    joined = f"{pads}concat=n={len(counted)}:v=1:a={int(with_sound)}"
+    joined = ",".join([f"{pads}concat=n={len(counted)}:v=1:a={int(with_sound)}", *hidden.blanking()])
     return inputs, ["-filter_complex", ";".join([*chains, joined]), "-r", str(fps)]
 
 

@@ -6,7 +6,8 @@ import re
 import secrets
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from difflib import SequenceMatcher
 from functools import partial
@@ -56,7 +57,8 @@ def assign_ids(operations: Sequence[Operation], key: Path) -> dict[str, str]:
             found = _find_rows(operations, rows, key)
             for operation in (each for each in operations if each.name not in found):
                 _look_for_slips(operation, [row for row in rows if row not in found.values()], operations, key)
-                found[operation.name] = {"study_id": _new_id(rows), "name": inert(operation.name.strip())}
+                id = new_id({row["study_id"] for row in rows})
+                found[operation.name] = {"study_id": id, "name": inert(operation.name.strip())}
                 rows.append(found[operation.name])
             for operation in operations:
                 found[operation.name].update(_news(operation, found[operation.name]))
@@ -64,6 +66,35 @@ def assign_ids(operations: Sequence[Operation], key: Path) -> dict[str, str]:
     if unused := [row["name"] for row in rows if _is_typed(row)]:
         log.warning("%s: the ids for %s are not used, since no new recording has that name", key, list_some(unused))
     return {name: row["study_id"] for name, row in found.items()}
+
+
+def ids_in_key(operations: Sequence[Operation], key: Path) -> dict[str, str]:
+    """Give the ids that the key has already, by the operations' names. The key is only read."""
+    return {name: row["study_id"] for name, row in _find_rows(operations, _read_key(key), key).items()}
+
+
+def is_key(file: Path) -> bool:
+    """Tell a key from a label file, which may have the same two headings beside its phases."""
+    with suppress(InputError):
+        if file.suffix.lower() == ".csv":
+            headings = re.split("[,;\t]", decode_text(file.read_bytes(), file).partition("\n")[0])
+            plain = {_as_heading(heading.strip(' "\r')) for heading in headings}
+            return plain.issuperset(_NEEDED) and "phase" not in plain
+    return False
+
+
+def key_row(id: str, operation: Operation, recording: str, parts: Sequence[str]) -> Row:
+    """Make an operation's row from digests that are known, so that its recording need not be at hand."""
+    return {"study_id": id, "name": operation.name, "folder": _folder(operation), **_content_cells(recording, parts)}
+
+
+def _content_cells(recording: str, parts: Sequence[str]) -> Row:
+    of_parts = " ".join(_DIGEST_MARK + part for part in parts) if len(parts) > 1 else ""
+    return {"recording": _DIGEST_MARK + recording, "recording_parts": of_parts}
+
+
+def _as_heading(cell: str) -> str:
+    return cell.lower().replace(" ", "_")
 
 
 def _find_rows(operations: Sequence[Operation], rows: Sequence[Row], key: Path) -> dict[str, Row]:
@@ -149,9 +180,7 @@ def _news(operation: Operation, row: Row) -> Row:
     is_renamed = not _is_named(operation, {"name": row["name"]})
     cells = {"folder": _folder(operation), "renamed_to": inert(operation.name) if is_renamed else ""}
     if operation.id:
-        parts = operation.part_ids if len(operation.part_ids) > 1 else []
-        cells["recording"] = _DIGEST_MARK + operation.id
-        cells["recording_parts"] = " ".join(_DIGEST_MARK + part for part in parts)
+        cells |= _content_cells(operation.id, operation.part_ids)
     return {heading: cell for heading, cell in cells.items() if row.get(heading, "") != cell}
 
 
@@ -174,9 +203,9 @@ def _look_for_slips(new: Operation, free: Sequence[Row], operations: Sequence[Op
             )
 
 
-def _new_id(rows: Sequence[Row]) -> str:
+def new_id(taken: Collection[str]) -> str:
     id = f"S{secrets.randbelow(10**6):06}"
-    return _new_id(rows) if any(row["study_id"] == id for row in rows) else id
+    return new_id(taken) if id in taken else id
 
 
 def _read_key(key: Path) -> list[Row]:
@@ -186,7 +215,7 @@ def _read_key(key: Path) -> list[Row]:
     lines = decode_text(key.read_bytes(), key).splitlines(keepends=True)
     reader = csv.reader(lines, delimiter=max(",;\t", key="".join(lines[:1]).count))
     headings = [heading.strip() for heading in next(reader, [])]
-    plain = [heading.lower().replace(" ", "_") for heading in headings]
+    plain = list(map(_as_heading, headings))
     if not set(_NEEDED).issubset(plain):
         raise InputError(f"{key}: is no key of study ids, whose first line has the headings {' and '.join(_NEEDED)}")
     for heading in _NEEDED:

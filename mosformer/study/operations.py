@@ -2,8 +2,8 @@
 
 import logging
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -19,6 +19,7 @@ from mosformer.datasets.recordings import (
     as_unicode,
     counted_stem,
     in_natural_order,
+    joined,
     list_folder,
     recording_at,
     videos_below,
@@ -33,12 +34,15 @@ from mosformer.predict import STANDARD_INPUT, read_seconds
 log = logging.getLogger(__name__)
 
 # The words before a number that say what it counts.
-_PATIENTS = re.compile(r"\b(pat|pt|p|patient\w*|pa[cz]iente|case|cas|caso|fall|op|operation|surgery|subject|id|mrn) $")
+_PATIENTS = re.compile(
+    r"\b(pat|pt|p|patient\w*|pa[cz]iente|case|cas|caso|fall|op|operation|surgery|subject|id|mrn|video) $"
+)
 _PARTS = re.compile(r"\b(part|parte|partie|teil|chapter|clip|seg|segment|vid|mov|mvi|img|dsc) $")
-_PART_NUMBER = re.compile(r"((?<![a-z])(part|parte|partie|teil|chapter)[\W_]*|^gopro \d+ )\d+$")
+_PART_NUMBER = re.compile(r"((?<![a-z])(part|parte|partie|teil|chapter)[\W_]*|^gopro \d+ )\d+$", re.IGNORECASE)
 _DATE = re.compile(r"(?<!\d)(20\d\d\D?[01]\d\D?[0-3]\d|[0-3]?\d\D[0-3]?\d\D20\d\d)(?!\d)")
 _DATE_AND_TIME = re.compile(r"(?<!\d)(20\d\d)\D?(\d\d)\D?(\d\d)\D{0,4}(\d\d)\D?(\d\d)(?:\D?(\d\d))?")
 _LONGEST_PAUSE_SECONDS = 15 * 60
+BREAKS_OFF = "the recording breaks off"
 
 
 @dataclass(eq=False)
@@ -53,13 +57,21 @@ class Operation:
     copy_of: "Operation | None" = None  # another one that holds all of this one
     overlaps: list["Operation"] = field(default_factory=list)  # others that hold some of its parts
     siblings: list["Operation"] = field(default_factory=list)  # others that are named like further parts of it
+    parts: Sequence[Path] = ()  # in their order, if they are not simply the videos in the folder `path`
+
+    @classmethod
+    def of_files(cls, name: str, files: Sequence[Path], is_anonymous: bool = False) -> "Operation":
+        parts = files if len(files) > 1 else ()
+        return cls(name, name, files[0], bool(parts), is_anonymous, parts=parts)
 
     @property
     def stem(self) -> str:
-        return _stem(self.path)
+        return self.name if self.parts else _stem(self.path)
 
     @cached_property
     def recording(self) -> SourceFile:
+        if self.parts:
+            return joined(SourceFile(self.path.parent), list(map(SourceFile, self.parts)))
         return recording_at(self.path, self.is_joined)
 
     @cached_property
@@ -78,7 +90,7 @@ class Operation:
     def files(self) -> list[Path]:
         """List the files that may be read for it."""
         if not self.path.is_dir():
-            return [self.path]
+            return list(self.parts) or [self.path]
         return list_folder(self.path).videos if self.is_joined else list_folder(self.path).images
 
     @cached_property
@@ -100,7 +112,7 @@ class Operation:
         if deeper := [video for video in videos if video.parent != self.path]:
             log.warning("%s: passed over, since only the videos directly in a folder are its parts", list_some(deeper))
         flags = {
-            "the recording breaks off": cut_parts(self.recording),
+            BREAKS_OFF: cut_parts(self.recording),
             "a part may be missing": _skips_a_number(self.recording),
             "videos in deeper folders are left out": deeper,
             "a copy of a part is left out": self.recording.copies,
@@ -142,14 +154,42 @@ def find_operations(
     if not found:
         name, title = as_unicode(_stem(path)), as_unicode(path.absolute().name)
         return [Operation(name, title, path, is_joined=join and bool(listed.videos))], False
-    by_name = _by_name(list(dict.fromkeys([*found, *_dangling_links(listed)])))
+    series = loose_series(listed.videos) if cohort and not model.features else {}
+    stems = {each: _stem(each) for each in [*found, *_dangling_links(listed)]}
+    for name, (first, *further) in series.items():
+        stems = {each: name if each == first else stem for each, stem in stems.items() if each not in further}
+    by_name, parts_from = _by_name(stems), {parts[0]: parts for parts in series.values()}
     operations = [
-        Operation(name, as_unicode(by_name[name].name), by_name[name], cohort and by_name[name] in folders)
+        Operation.of_files(name, parts_from[each])
+        if (each := by_name[name]) in parts_from
+        else Operation(name, as_unicode(each.name), each, cohort and each in folders)
         for name in in_natural_order(by_name)
     ]
     _mark_copies(operations)
     _mark_siblings([each for each in operations if not each.copy_of])
     return operations, True
+
+
+def loose_series(videos: Sequence[Path]) -> dict[str, list[Path]]:
+    """Gather a folder's videos whose names say that they are parts, as `Meier part 1` and `Meier part 2` do."""
+    by_name, by_whole = {video.name: video for video in videos}, defaultdict(list)
+    for name in in_natural_order(by_name):
+        if whole := _whole_of(name):
+            by_whole[whole].append(by_name[name])
+
+    def title(first: Path) -> str:
+        stem = _PART_NUMBER.sub(lambda found: "" if found[2] else found[1], counted_stem(first.name))
+        return stem.strip(" _-.,") or first.absolute().parent.name
+
+    series = [parts for parts in by_whole.values() if len(parts) > 1]
+    uses = Counter(title(parts[0]) for parts in series)
+    return {title(parts[0]) if uses[title(parts[0])] == 1 else parts[0].stem: parts for parts in series}
+
+
+def _whole_of(name: str) -> str:
+    """Give what the parts of one whole have in common, or nothing if this name is not that of a part."""
+    whole, is_part = _PART_NUMBER.subn(r"\1", counted_stem(name).casefold())
+    return re.sub(r"[\W_]+", " ", whole).strip() if is_part else ""
 
 
 def _dangling_links(folder: Folder) -> list[Path]:
@@ -171,9 +211,9 @@ def _stem(path: Path) -> str:
     return path.absolute().name if path.is_dir() else path.stem
 
 
-def _by_name(paths: list[Path]) -> dict[str, Path]:
+def _by_name(wanted: Mapping[Path, str]) -> dict[str, Path]:
     """Give each a name of its own, also on a disk that knows no letter case."""
-    stems = {path: as_unicode(_stem(path)) for path in paths}
+    stems = {path: as_unicode(stem) for path, stem in wanted.items()}
     uses, taken, named = Counter(stems.values()), Counter[str](), {}
     for path, stem in stems.items():
         name = stem if uses[stem] == 1 else as_unicode(path.name)
@@ -203,9 +243,9 @@ def _mark_copies(operations: Sequence[Operation]) -> None:
 
 
 def _mark_siblings(operations: Sequence[Operation]) -> None:
-    """Note those whose names say that they belong together, as `Meier part 1` and `Meier part 2` do."""
-    wholes = {each: _PART_NUMBER.subn(r"\1", counted_stem(each.path.name).casefold()) for each in operations}
-    for one, other in permutations([each for each, (_, is_part) in wholes.items() if is_part], 2):
+    """Note those that were not joined, though their names say that they belong together."""
+    wholes = {each: _whole_of(each.path.name) for each in operations}
+    for one, other in permutations([each for each, whole in wholes.items() if whole], 2):
         if wholes[one] == wholes[other]:
             one.siblings.append(other)
 

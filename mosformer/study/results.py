@@ -11,6 +11,7 @@ import numpy as np
 from mosformer.datasets.corrections import Correction
 from mosformer.errors import InputError, list_some
 from mosformer.formats.model_file import ModelCard
+from mosformer.formats.phases import NOT_SURGERY
 from mosformer.predict import Prediction
 from mosformer.study.operations import Operation
 
@@ -60,6 +61,11 @@ class Result:
     def duration(self, phase: int) -> int:
         return int(np.count_nonzero(self.final.phases == phase))
 
+    @property
+    def total(self) -> int:
+        """These are its seconds of surgery."""
+        return sum(self.duration(phase) for phase, name in enumerate(self.predicted.names) if name != NOT_SURGERY)
+
 
 def recording_flags(result: Result) -> list[str]:
     """Say why the recording may not be one whole operation. No review settles that."""
@@ -73,11 +79,11 @@ def prediction_flags(result: Result, card: ModelCard | None) -> list[str]:
         return []
     flags = ["low confidence"] if result.confidence < LOW_CONFIDENCE else []
     order, names = [each["phase_name"] for each in result.predicted.segments()], list(result.predicted.names)
-    transitions = dict.fromkeys(pairwise(order))
+    transitions = dict.fromkeys(pair for pair in pairwise(order) if NOT_SURGERY not in pair)
     if unusual := [f"{first} to {then}" for first, then in transitions if not _is_usual(first, then, names, card)]:
         flags.append(f"unusual order: {list_some(unusual, 3)}")
     always = [name for name, phase in card.phases.items() if phase.operations == card.operations] if card else []
-    if missing := [name for name in always if name not in order]:
+    if missing := [name for name in always if name not in (*order, NOT_SURGERY)]:
         flags.append(f"lacks {list_some(missing, 3)}")
     return flags
 
@@ -85,9 +91,11 @@ def prediction_flags(result: Result, card: ModelCard | None) -> list[str]:
 def _parts_that_start_over(prediction: Prediction) -> list[str]:
     """Name the parts that may be another patient's: they begin half the phases or more before the last one ended."""
     starts = [math.ceil(part.start) for part in prediction.parts]
-    pieces = zip(prediction.parts, np.split(prediction.phases, starts[1:]), strict=False)
+    is_surgery = np.array(prediction.names) != NOT_SURGERY
+    of_surgery = (phases[is_surgery[phases]] for phases in np.split(prediction.phases, starts[1:]))
+    pieces = zip(prediction.parts, of_surgery, strict=False)
     tenths = [(part.name, np.array_split(phases, min(len(phases), 10))) for part, phases in pieces if len(phases)]
-    far_back = max(len(prediction.names) // 2, 1)
+    far_back = max(is_surgery.sum() // 2, 1)
     return [
         name
         for (_, before), (name, after) in pairwise(tenths)

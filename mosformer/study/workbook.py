@@ -7,7 +7,7 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from statistics import mean, stdev
-from typing import Any, NamedTuple, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
 import numpy as np
 import openpyxl
@@ -19,6 +19,7 @@ from mosformer.config.description import ModelDescription
 from mosformer.datasets.recordings import as_unicode
 from mosformer.errors import list_some
 from mosformer.formats.model_file import Agreement, HeldOut, ModelCard
+from mosformer.formats.phases import NOT_SURGERY
 from mosformer.methods.stages import is_offline
 from mosformer.report.wording import NOT_A_DEVICE, describe_held_out, judge_durations
 from mosformer.study.results import LOW_CONFIDENCE, Result, review_order
@@ -30,52 +31,64 @@ Columns = list[tuple[str, Callable[[Item], Cell]]]
 
 CREATOR = "mosformer"
 SHEETS = ("Operations", "Segments", "Summary", "Errors", "About")
+ABOUT_DURATIONS = (
+    "All seconds of a phase are added up, also where it recurs. One that did not occur has 0, and an operation that "
+    "failed has empty cells. What is not surgery is in no total. A summary is over the operations in which a phase "
+    "occurred."
+)
 _NARROWEST, _WIDEST = 11, 70  # characters
 
 
 def write_workbook(
     path: Path, results: Sequence[Result], phases: Sequence[str], scores: HeldOut | None, about: Mapping[str, str]
 ) -> None:
+    sheets: dict[str, Sequence[Row]] = {
+        "Operations": operations_table(results, phases),
+        "Segments": segments_table(results),
+        "Summary": summary_table(results, phases),
+        **({"Errors": errors_table(scores)} if scores else {}),
+        "About": [("Item", "Value"), *about.items()],
+    }
+    save_sheets(path, sheets)
+
+
+def save_sheets(file: Path | IO[bytes], sheets: Mapping[str, Sequence[Row]]) -> None:
     workbook = openpyxl.Workbook()
     workbook.properties.creator = CREATOR
     workbook.remove(workbook.worksheets[0])
-    sheets: dict[str, Sequence[Row]] = {
-        "Operations": _operations(results, phases),
-        "Segments": _segments(results),
-        "Summary": _summary(results, phases),
-        **({"Errors": _errors(scores)} if scores else {}),
-        "About": [("Item", "Value"), *about.items()],
-    }
     for title, rows in sheets.items():
         _fill(workbook.create_sheet(title), rows)
-    workbook.save(path)
+    workbook.save(file)
 
 
-def _table(columns: Columns[Item], items: Iterable[Item]) -> list[Row]:
+def table(columns: Columns[Item], items: Iterable[Item]) -> list[Row]:
     return [[heading for heading, _ in columns], *([cell(item) for _, cell in columns] for item in items)]
 
 
-def _operations(results: Sequence[Result], phases: Sequence[str]) -> list[Row]:
+def operations_table(results: Sequence[Result], phases: Sequence[str]) -> list[Row]:
     """A phase that did not occur lasted 0 s. An operation that failed has empty cells."""
 
     def duration(phase: int, result: Result) -> int | None:
         return result.duration(phase) if result.seconds else None
 
     order = review_order(results)
+    durations = {name: (f"{name} (s)", partial(duration, phase)) for phase, name in enumerate(phases)}
+    aside = [durations.pop(NOT_SURGERY)] if NOT_SURGERY in durations else []
     columns: Columns[Result] = [
         ("Operation", lambda result: result.name),
         ("Status", lambda result: result.status),
-        *((f"{name} (s)", partial(duration, phase)) for phase, name in enumerate(phases)),
-        ("Total (s)", lambda result: result.seconds or None),
+        *durations.values(),
+        ("Total (s)", lambda result: result.total if result.seconds else None),
+        *aside,
         ("Confidence", lambda result: result.confidence and round(result.confidence, 3)),
         ("Review order", lambda result: order.get(result.name)),
         ("Flags", lambda result: "; ".join(result.flags)),
         ("Problem", lambda result: result.problem),
     ]
-    return _table(columns, results)
+    return table(columns, results)
 
 
-def _segments(results: Sequence[Result]) -> list[Row]:
+def segments_table(results: Sequence[Result]) -> list[Row]:
     columns: Columns[dict[str, Any]] = [
         ("Operation", lambda segment: segment["result"].name),
         ("Status", lambda segment: segment["result"].status),
@@ -87,7 +100,7 @@ def _segments(results: Sequence[Result]) -> list[Row]:
         ("Part", lambda segment: segment.get("part")),
         ("Start in part (s)", lambda segment: segment.get("part_second")),
     ]
-    return _table(columns, ({**segment, "result": each} for each in results for segment in each.final.segments()))
+    return table(columns, ({**segment, "result": each} for each in results for segment in each.final.segments()))
 
 
 class _Durations(NamedTuple):
@@ -95,7 +108,7 @@ class _Durations(NamedTuple):
     seconds: list[int]
 
 
-def _summary(results: Sequence[Result], phases: Sequence[str]) -> list[Row]:
+def summary_table(results: Sequence[Result], phases: Sequence[str]) -> list[Row]:
     """Describe each phase's durations, over the operations in which it occurred."""
 
     def percentile(rank: int) -> Callable[[_Durations], Cell]:
@@ -113,8 +126,8 @@ def _summary(results: Sequence[Result], phases: Sequence[str]) -> list[Row]:
         ("Maximum (s)", percentile(100)),
     ]
     durations = [(name, [each.duration(phase) for each in results]) for phase, name in enumerate(phases)]
-    durations.append(("Total", [each.seconds for each in results]))
-    return _table(columns, (_Durations(name, list(filter(None, seconds))) for name, seconds in durations))
+    durations = [*(row for row in durations if row[0] != NOT_SURGERY), ("Total", [each.total for each in results])]
+    return table(columns, (_Durations(name, list(filter(None, seconds))) for name, seconds in durations))
 
 
 class _Error(NamedTuple):
@@ -123,7 +136,7 @@ class _Error(NamedTuple):
     found: Agreement
 
 
-def _errors(scores: HeldOut) -> list[Row]:
+def errors_table(scores: HeldOut) -> list[Row]:
     columns: Columns[_Error] = [
         ("Phase", lambda row: row.phase),
         ("Error in", lambda row: row.quantity),
@@ -135,7 +148,7 @@ def _errors(scores: HeldOut) -> list[Row]:
     ]
     quantities = {"duration": scores.durations, "start": scores.starts}
     rows = [_Error(name, what, found) for what, by_phase in quantities.items() for name, found in by_phase.items()]
-    return _table(columns, rows)
+    return table(columns, rows)
 
 
 def describe_study(
@@ -158,10 +171,7 @@ def describe_study(
         "Trained on": f"{card.dataset}, {card.operations} operations" if card else "not recorded in this model file",
         **({"Verdict": judge_durations(card, scores)} if card and scores else {}),
         "Accuracy": _accuracy(scores),
-        "Durations": (
-            "All seconds of a phase are added up, also where it recurs. One that did not occur has 0, and an operation "
-            "that failed has empty cells. The summary is over the operations in which a phase occurred."
-        ),
+        "Durations": ABOUT_DURATIONS,
         "Status": "A reviewed operation has the phases of its saved correction, and a predicted one the model's.",
         "Flags": f"Low confidence is a mean below {LOW_CONFIDENCE}. An unusual order has a transition {order}.",
         "Names": "Study ids. The pictures themselves are not made anonymous." if is_anonymous else "Those of the files",

@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import shutil
 import subprocess
 import sys
 from datetime import time
@@ -19,7 +20,7 @@ from selenium.webdriver.common.by import By
 
 from mosformer.config.section import merge
 from mosformer.formats.model_file import read_card, read_metadata
-from tests.browser import press, save_into
+from tests.browser import downloaded, find, press
 from tests.study.support import film, sheet
 from tests.support import CHECKOUT, documented
 
@@ -81,8 +82,10 @@ def test_from_recordings_to_a_corrected_workbook_and_a_model_that_has_learnt_fro
 
     browser.get(Path("study/review.html").absolute().as_uri())
     browser.find_element(By.LINK_TEXT, ids["Meier"]).click()
+    find(browser, "#segments")
     press(browser, "n", Keys.RIGHT, Keys.RIGHT, "b")
-    save_into(browser, tmp_path / "study/corrections")
+    Path("study/corrections").mkdir()
+    shutil.move(downloaded(browser, "#save"), "study/corrections")
     shell(predict)
     assert (durations(ids["Meier"]), durations(ids["Novak"])) == (["reviewed", 9, 8, 6], ["predicted", 6, 11, 8])
 

@@ -29,6 +29,7 @@ def folder_of(folder, names):
         ("Abel 1, Berg 2", False),
         ("patient1, patient2, patient3", False),
         ("Case A, Case B", False),
+        ("video01, video02", False),
         ("104233, 771902", False),
         ("case 1 part 1, case 1 part 2, case 2 part 1", False),
         ("2024-04-01, 2024-04-02", False),
@@ -72,12 +73,13 @@ def test_a_joined_operation_whose_phases_start_over_or_that_lacks_a_part_is_flag
     assert caplog.messages == ["case: a part may be missing; phases start over in VID004.mp4"]
 
 
-def test_parts_that_lie_loose_in_a_cohort_are_flagged(predict):
-    for seconds, name in enumerate(["Abel part 1", "Abel part 2", "Berg part 1"], start=1):
+def test_parts_that_lie_loose_in_a_cohort_count_once(predict):
+    for seconds, name in enumerate(["Dr. Abel part 1", "Dr. Abel part 2", "Berg part 1", "part 1", "Part_2"], start=1):
         film(f"cohort/{name}.mp4", [(0, seconds)])
     predict("cohort", "--cohort", "-o", "study.xlsx")
-    together = "may be one operation with Abel part {}".format
-    assert sheet().Flags.fillna("").tolist() == [together(2), together(1), ""]
+    assert sheet()["Total (s)"].to_dict() == {"Berg part 1": 3, "cohort": 9, "Dr. Abel": 3}
+    predict("cohort", "-o", "each file.xlsx")
+    assert sheet("each file.xlsx").Flags["Dr. Abel part 1"] == "may be one operation with Dr. Abel part 2"
 
 
 def test_copies_count_once_and_nothing_that_is_missing_goes_unnoticed(predict):

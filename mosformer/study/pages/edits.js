@@ -1,11 +1,18 @@
-// An operation's segments, and the edits to them. A segment is {start, phase}, and lasts until the next one starts.
+// An operation's phases, and the edits to them. A segment is {start, phase}, and lasts until the next one starts.
+// No two neighbours ever have the same phase. `model` says which model's phases these began as, if any.
+"use strict";
+
 class Edits {
-  constructor(segments, seconds, done = [], undone = []) {
-    Object.assign(this, { segments, seconds, done, undone });
+  constructor(state, seconds) {
+    Object.assign(this, { state, seconds, done: [], undone: [] });
+  }
+
+  get segments() {
+    return this.state.segments;
   }
 
   indexAt(second) {
-    return this.segments.findLastIndex((segment) => segment.start <= second);
+    return Math.max(this.segments.findLastIndex((segment) => segment.start <= second), 0);
   }
 
   end(index) {
@@ -14,7 +21,7 @@ class Edits {
 
   // The index of the segment that starts there, or 0 if there is only one segment.
   nearestBoundary(second) {
-    const before = Math.max(this.indexAt(second), 0), after = before + 1;
+    const before = this.indexAt(second), after = before + 1;
     if (after === this.segments.length) return before;
     return before && second - this.segments[before].start <= this.segments[after].start - second ? before : after;
   }
@@ -24,54 +31,48 @@ class Edits {
     return Math.min(Math.max(second, this.segments[index - 1].start + 1), this.end(index) - 1);
   }
 
-  moveBoundary(index, second) {
-    if (index) this.replace(index, 1, [{ ...this.segments[index], start: this.withinReach(index, second) }]);
+  // Each of these four returns the segments as they would be, for `change`.
+  moved(index, second) {
+    return index ? this.segments.with(index, { ...this.segments[index], start: this.withinReach(index, second) }) : this.segments;
   }
 
-  setPhase(index, phase) {
-    this.replace(index, 1, [{ ...this.segments[index], phase }]);
+  renamed(index, phase) {
+    return this.segments.with(index, { ...this.segments[index], phase });
   }
 
-  split(second) {
-    const index = this.indexAt(second), segment = this.segments[index];
-    if (segment.start < second) this.replace(index + 1, 0, [{ ...segment, start: second }]);
+  // The phase lasts from this second until the next boundary.
+  begun(second, phase) {
+    const index = this.indexAt(second);
+    if (this.segments[index].start === second) return this.renamed(index, phase);
+    return this.segments.toSpliced(index + 1, 0, { start: second, phase });
   }
 
-  // It takes the phase of the neighbour on that side, and becomes one with every neighbour that has that phase.
-  merge(index, side) {
-    const phase = this.segments[index + side]?.phase;
-    if (phase === undefined) return;
-    const [first, last] = [-1, 1].map((step) => (this.segments[index + step]?.phase === phase ? index + step : index));
-    this.replace(first, last - first + 1, [{ start: this.segments[first].start, phase }]);
+  merged(index, side) {
+    return this.renamed(index, (this.segments[index + side] ?? this.segments[index]).phase);
   }
 
-  replace(at, count, added) {
-    const removed = this.segments.splice(at, count, ...added);
-    if (JSON.stringify(removed) === JSON.stringify(added)) return;
-    this.done.push({ at, removed, added });
+  // Tells whether anything has changed.
+  change(wanted, model = this.state.model) {
+    const segments = wanted.filter(({ phase }, index) => phase !== wanted[index - 1]?.phase);
+    if (same(segments, this.segments) && model === this.state.model) return false;
+    this.done.push(this.state);
     this.undone.length = 0;
+    this.state = { segments, model };
+    return true;
   }
 
   undo() {
-    this.reverse(this.done, this.undone);
+    return this.step(this.done, this.undone);
   }
 
   redo() {
-    this.reverse(this.undone, this.done);
+    return this.step(this.undone, this.done);
   }
 
-  reverse(from, to) {
-    if (!from.length) return;
-    const { at, removed, added } = from.pop();
-    this.segments.splice(at, added.length, ...removed);
-    to.push({ at, removed: added, added: removed });
-  }
-
-  // As a label file has them.
-  asLabels(names) {
-    const starts = this.segments.filter((segment, index) => segment.phase !== this.segments[index - 1]?.phase);
-    return starts.map(({ start, phase }, index) => (
-      { start, end: starts[index + 1]?.start ?? this.seconds, phase_name: names[phase] }
-    ));
+  step(from, to) {
+    if (!from.length) return false;
+    to.push(this.state);
+    this.state = from.pop();
+    return true;
   }
 }

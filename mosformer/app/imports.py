@@ -1,0 +1,340 @@
+"""Bringing in files from elsewhere: labels, corrections, a colleague's work, a key of study ids, a sheet of groups."""
+
+import json
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from threading import get_ident
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from mosformer.app.cases import OUTSIDE_MODEL, Case, Track, read_case, read_cases, thinned
+from mosformer.app.database import Database, StudyFolder
+from mosformer.app.editing import Edit, Reviewer, open_clashes, save_edit
+from mosformer.app.phases import NOT_SURGERY_ID, Phase, read_classes
+from mosformer.app.recordings import measured
+from mosformer.app.tasks import Report
+from mosformer.config.dataset import Dataset
+from mosformer.config.settings import load_dataset
+from mosformer.config.splits import RandomSplits
+from mosformer.datasets.corrections import final_correction, is_correction, read_correction
+from mosformer.datasets.labels.names import match_names, plain
+from mosformer.datasets.labels.reading import Labelled, parse_label_file, read_labelled
+from mosformer.datasets.labels.table import MAX_TITLE_ROWS, Grid, read_grids
+from mosformer.datasets.source_files import SourceFile
+from mosformer.datasets.video.playback import open_video
+from mosformer.errors import Findings, InputError, list_some, noting
+from mosformer.formats.files import Format
+from mosformer.formats.phases import NOT_SURGERY, QUIET_MISMATCH_SECONDS, UNLABELLED, Phases, ended_at, lengths_fit
+from mosformer.study.ids import ids_in_key, is_key
+from mosformer.study.review import Segments, as_segments
+
+COLLEAGUES_WORK = Format("colleague's work", 1)
+# The form's words for the settings that the readers' messages name.
+OPTIONS = {
+    "fps": "Frames a second",
+    "unit": "Plain numbers are",
+    "thousands": "1.200 means 1200",
+    "first_frame": "The first frame is number",
+    "first_phase": "The first phase is number",
+    "ends": "End times are",
+    "overlaps": "Where rows overlap",
+    "change_points": "Each row lasts until the next",
+    "not_phases": "Labels to pass over",
+    "sheet": "Sheet",
+    "tier": "Tier",
+    "key": "List in a JSON file",
+    **{f"columns.{role}": f"Heading of the {role}" for role in ("video", "phase", "time", "start", "end", "duration")},
+}
+_ABOUT_LABELS = re.compile(r"(?i)(?<![^\W\d_])(labels?|annotations?|events?|export(ed)?|timestamps?)(?![^\W\d_])")
+_LENGTH_TOLERANCE = 0.05
+
+
+class _ReturnedOperation(BaseModel):
+    recording: str
+    track: Track
+    base: int
+    segments: Segments
+    model: int | None
+    is_done: bool
+
+
+class _Returned(BaseModel):
+    study: str
+    export: str
+    reviewer: Reviewer
+    operations: list[_ReturnedOperation]
+
+
+@dataclass
+class Import:
+    """All that some files would bring in. Nothing is stored until `apply`."""
+
+    folder: StudyFolder
+    reviewer: str
+    options: Mapping[str, Any]  # of the label readers, and `gaps`
+    edits: list[tuple[Case, Edit]] = field(default_factory=list)
+    ids: dict[int, str] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    has_labels: bool = False
+
+    def read(self, files: Sequence[Path], report: Report) -> None:
+        with self.folder.reading() as db:
+            self.cases, self.classes = read_cases(db), read_classes(db)
+            self.study, self.published = db.setting("id"), db.setting("published")
+        if not self.cases or len(self.classes) < 2:
+            raise InputError("Name the phases and add the recordings first, so that labels can be matched with them.")
+        corrections, labels = [], []
+        with _warnings_into(self.problems):
+            for file in files:
+                with noting(self.problems):
+                    if _is_colleagues_work(file):
+                        self._read_colleagues_work(file)
+                    elif is_correction(file):
+                        corrections.append(read_correction(file))
+                    elif is_key(file):
+                        self._read_key(file)
+                    else:
+                        labels.append(file)
+            for recording in dict.fromkeys(each.content.recording for each in corrections):
+                with noting(self.problems):
+                    file, content = last = final_correction(
+                        [c for c in corrections if c.content.recording == recording]
+                    )
+                    ids, names = zip(*self.classes, strict=True)
+                    case = self._case_of(recording, file)
+                    self._take(case, np.array(ids)[last.phases(names)], file, OUTSIDE_MODEL, must_be_whole=True)
+            self.has_labels = bool(labels)
+            self._read_labels(labels, report)
+        places = {f"{file.parent}/" for file in files}
+        self.problems = list(dict.fromkeys(_for_the_form(problem, places) for problem in self.problems))
+
+    def _case_of(self, recording: str, file: Path) -> Case:
+        for case in (case for case in self.cases if case.recording == recording):
+            return measured(self.folder, case)
+        raise InputError(f"{file}: is for a recording that is not in this study, or whose parts are grouped otherwise")
+
+    def _read_colleagues_work(self, file: Path) -> None:
+        try:
+            work = _Returned(**COLLEAGUES_WORK.read_json(file))
+        except ValidationError:
+            raise InputError(f"{file}: is damaged; ask your colleague to save it again") from None
+        if work.study != self.study:
+            raise InputError(f"{file}: belongs to another study")
+        action = f"Returned in a colleague's folder ({work.export})"
+        for each in work.operations:
+            case = self._case_of(each.recording, file)
+            edit = Edit(**each.model_dump(exclude={"recording"}), reviewer=work.reviewer, action=action)
+            head = case.heads.get(each.track)
+            if head and (head.reviewer, head.action) == (work.reviewer, action) and not head.is_done:
+                edit.base = head.id  # It goes on from the unfinished work that they sent before.
+            self.edits.append((case, edit))
+
+    def _read_key(self, file: Path) -> None:
+        found = ids_in_key([case.operation(self.folder) for case in self.cases], file)
+        if not found:
+            raise InputError(f"{file}: is a key of study ids, but for none of this study's operations")
+        self.ids |= {case.id: found[case.name] for case in self.cases if case.name in found}
+
+    def _read_labels(self, files: Sequence[Path], report: Report) -> None:
+        """Sort the files into those that name their operations, and those that are named after one."""
+        names = {case.study_id: case for case in self.cases} | {case.name: case for case in self.cases}
+        stems = Counter(Path(case.parts[0]["path"]).stem for case in self.cases)
+        for case in (case for case in self.cases if not case.parts[1:]):
+            if stems[stem := Path(case.parts[0]["path"]).stem] == 1:
+                names.setdefault(stem, case)
+        claims: dict[bool, dict[str, SourceFile]] = {True: {}, False: {}}
+        marks_not_surgery = False
+        for index, file in enumerate(map(SourceFile, files)):
+            report(f"Reading {file.name}", index / len(files) / 2)
+            with noting(self.problems):
+                # Times are not used yet, so any rate will do.
+                dataset = self._dataset(self.classes, names, is_own=False, fps=25)
+                title = _ABOUT_LABELS.sub(" ", file.path.stem).strip(" _-.")
+                own = [*match_names([file.path.stem], names, dataset), *match_names([title], names, dataset)][:1]
+                parsed = parse_label_file(file, dataset, video=own[0] if own else "")
+                spellings = {plain(span.phase) for track in parsed.videos.values() for span in track.spans}
+                marks_not_surgery |= plain(NOT_SURGERY) in spellings
+                named = list(match_names(filter(None, parsed.videos), names, dataset))
+                if not named and (len(parsed.videos) > 1 or not own):
+                    raise InputError(
+                        f"{file}: fits no operation. Name the file after one, such as {self.cases[0].name}, "
+                        "or give it a column headed “video” with the operations' names"
+                    )
+                is_own = len(parsed.videos) <= 1 and bool(own)
+                for name in own if is_own else named:
+                    for other in (each[key] for each in claims.values() for key in each if names[key] is names[name]):
+                        raise InputError(f"{other} and {file} both have labels for {name}. Import one at a time")
+                    claims[is_own][name] = file
+        # Where phases are given by number, one more class would change what the last number means.
+        classes = self.classes if marks_not_surgery else self.classes[:-1]
+        for is_own, claimed in claims.items():
+            rates = {}
+            for index, name in enumerate(claimed):
+                report(f"Checking {name}", (1 + index / len(claimed)) / 2)
+                with noting(self.problems):
+                    names[name] = measured(self.folder, names[name])
+                    rates[name] = self._frame_rate(names[name])
+            dataset = self._dataset(classes, names, is_own, {name: rate for name, rate in rates.items() if rate})
+            for name, found in read_labelled({name: claimed[name] for name in rates}, dataset, self.problems).items():
+                with noting(self.problems):
+                    self._take_labels(names[name], found, classes)
+
+    def _frame_rate(self, case: Case) -> float:
+        case.require_recording(self.folder)
+        with open_video(SourceFile(case.paths(self.folder)[0])) as (_, playback):
+            return playback.stream.fps
+
+    def _dataset(self, classes: Sequence[Phase], names: Mapping[str, Case], is_own: bool, fps: object) -> Dataset:
+        """Describe the study as the label readers need it. A published dataset's layout is the default for its phases."""
+        layout: dict[str, Any] = {"fps": fps or None}
+        if self.published and self.options.get("as_published"):
+            layout |= load_dataset(self.published).labels.changes()
+        for option in (option for option in OPTIONS if self.options.get(option) not in (None, "", [])):
+            group, _, role = option.partition(".")
+            layout[group] = {**layout.get(group, {}), role: self.options[option]} if role else self.options[option]
+        layout["file"] = "{video}.labels" if is_own else "labels"
+        values = {"phases": [phase.name for phase in classes], "labels": layout, "random_splits": {}}
+        videos = RandomSplits.model_construct(videos=list(names))  # These names become no paths, so any will do.
+        return Dataset.parse(values, "The options").model_copy(update={"random_splits": videos})
+
+    def _take_labels(self, case: Case, found: Labelled, classes: Sequence[Phase]) -> None:
+        ids = np.array([*(phase.id for phase in classes), UNLABELLED])  # the last, for an index of -1
+        counts_frames = bool(found.frames or found.assumed_fps)
+        self._take(case, ids[ended_at(found.phases, case.seconds)], found.file.path, None, counts_frames)
+
+    def _take(self, case: Case, phases: Phases, file: Path, model: int | None, must_be_whole: bool) -> None:
+        fits = lengths_fit(len(phases), case.seconds, _LENGTH_TOLERANCE)
+        if not fits and (must_be_whole or len(phases) > case.seconds):
+            hint = ". If it counts frames at another rate, set `labels.fps`" if model is None else ""
+            raise InputError(f"{file}: its labels end at {len(phases)} s, but {case.name} at {case.seconds} s{hint}")
+        lacking = max(case.seconds - len(phases), 0)
+        filler = phases[-1] if lacking <= QUIET_MISMATCH_SECONDS else UNLABELLED
+        phases = np.append(phases[: case.seconds], [filler] * lacking).astype(np.int64)
+        if self.options.get("gaps") == "not surgery":
+            phases[phases == UNLABELLED] = NOT_SURGERY_ID
+        is_done, action = UNLABELLED not in phases, f"Imported from {file.name}"
+        segments = as_segments(phases)
+        edit = Edit(base=0, segments=segments, model=model, is_done=is_done, reviewer=self.reviewer, action=action)
+        self.edits.append((case, edit))
+
+    def apply(self, is_trial: bool) -> dict[str, Any]:
+        """Store it all and say what came of it. A trial says the same, and stores nothing."""
+        with self.folder.writing() as db:
+            rows = [self._store(db, case, edit) for case, edit in self.edits]
+            _change_ids(db, self.ids)
+            if is_trial:
+                db.rollback()
+        return {"rows": rows, "ids": len(self.ids), "problems": self.problems, "has_labels": self.has_labels}
+
+    def _store(self, db: Database, case: Case, edit: Edit) -> dict[str, Any]:
+        known = {read_case(db, case.id).base(edit.track), *(each.id for each in open_clashes(db, case.id, edit.track))}
+        revision = save_edit(db, case.id, edit)
+        outcome = "known" if revision.id in known else "clash" if revision.clash else "done" if edit.is_done else "open"
+        segments = thinned(edit.segments or [], case.seconds)
+        return {"name": case.name, "seconds": case.seconds, "segments": segments, "outcome": outcome}
+
+
+def _change_ids(db: Database, ids: Mapping[int, str]) -> None:
+    given = {study_id.casefold(): study_id for study_id in ids.values()}
+    for case in read_cases(db):
+        if case.id not in ids and case.study_id.casefold() in given:
+            raise InputError(f"The key gives {case.study_id} to another operation than {case.name}, which has it now.")
+    for stage in ({id: f"/{id}" for id in ids}, ids):  # in two steps, so that two can change places
+        for id, study_id in stage.items():
+            db.update("operations", id, study_id=study_id)
+
+
+def _is_colleagues_work(file: Path) -> bool:
+    with suppress(ValueError, AttributeError, RecursionError):
+        return file.suffix.lower() == ".json" and json.loads(file.read_bytes()).get("format") == COLLEAGUES_WORK.name
+    return False
+
+
+@contextmanager
+def _warnings_into(problems: list[str]) -> Iterator[None]:
+    handler, thread, logger = Findings(warnings=problems), get_ident(), logging.getLogger("mosformer")
+    handler.addFilter(lambda record: record.thread == thread)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+
+
+def _for_the_form(problem: str, places: set[str]) -> str:
+    """The readers speak of settings in a configuration, and of the files where they lie for the moment."""
+
+    def as_field(found: re.Match[str]) -> str:
+        title = OPTIONS.get(found[1].replace("segment_unit", "unit"))
+        return f"the option “{title}”{f' to {found[2]}' if found[2] else ''}" if title else found[0]
+
+    for place in places:
+        problem = problem.replace(place, "")
+    problem = re.sub(r"\. For a format that is not built in, .*", "", problem)
+    return re.sub(r"`labels\.([\w.]+)(?:: ([^`]*))?`", as_field, problem)
+
+
+def attach_groups(db: Database, file: Path) -> dict[str, Any]:
+    """Read a sheet with a row for each operation and a column for each way to group them. It replaces the last one."""
+    cases = read_cases(db)
+    names = {case.study_id: case for case in cases} | {case.name: case for case in cases}
+    dataset = Dataset.model_construct(video_file="{video}.mp4")
+
+    def operations_in(grid: Grid) -> tuple[int, dict[str, list[str]]]:
+        """Find the column that names the most operations, outright if any does, since a running number fits too."""
+        cells = [
+            [row[at].strip() for row in grid.rows if row[at:]] for at in range(max(map(len, grid.rows), default=0))
+        ]
+        found = [match_names(filter(None, column), names, dataset) for column in cells]
+        scores = [(sum(name in each[name] for name in each), len(each)) for each in found]
+        return max(enumerate(found), key=lambda pair: scores[pair[0]], default=(0, {}))
+
+    try:
+        grids = list(read_grids(SourceFile(file), None, lambda grid: bool(operations_in(grid)[1])))
+    except InputError as error:
+        raise InputError(
+            str(error).replace("choose one in `labels.sheet`", "save the one with the groups alone")
+        ) from None
+    grid = next((grid for grid in grids if operations_in(grid)[1]), None)
+    if not grid:
+        raise InputError(f"{file}: no column has the names or study ids of this study's operations")
+    key, matches = operations_in(grid)
+    by_cell = {cell: names[name] for name, cells in matches.items() for cell in cells}
+    rows = [[" ".join(cell.split()) for cell in row] for row in grid.rows]
+    owners = [by_cell.get(row[key].strip()) if row[key:] else None for row in grid.rows]
+    first = next(at for at, owner in enumerate(owners) if owner)
+    above = [at for at in range(min(first, MAX_TITLE_ROWS)) if rows[at][key:] and sum(map(bool, rows[at])) > 1]
+    if not above:
+        raise InputError(f"{file}: needs a row of headings, and a column such as “Surgeon” beside the operations")
+    top = max(above, key=lambda at: sum(map(bool, rows[at])))
+    columns = {at: heading for at, heading in enumerate(rows[top]) if heading and at != key}
+    if twice := [heading for heading, uses in Counter(columns.values()).items() if uses > 1]:
+        raise InputError(f"{file}: has two columns headed “{twice[0]}”")
+    groups: dict[int, dict[str, str]] = {}
+    spellings: dict[tuple[int, str], str] = {}  # “resident” and “Resident” are one group
+    for number, (row, owner) in enumerate(zip(rows, owners, strict=True)):
+        if owner:
+            if any(row[len(rows[top]) :]) and grid.split_at_spaces:
+                raise InputError(f"{grid.place(number)}: has more cells than there are headings; save it as a workbook")
+            cells = {at: row[at] for at in columns if row[at:] and row[at]}
+            own = {columns[at]: spellings.setdefault((at, cell.casefold()), cell) for at, cell in cells.items()}
+            if groups.setdefault(owner.id, own) != own:
+                raise InputError(f"{grid.place(number)}: {owner.name} has another row, with other groups")
+    for case in cases:
+        db.update("operations", case.id, groups=groups.get(case.id, {}))
+    # A column that only repeats the operations is no way to group them, and may hold their names.
+    kept = [
+        heading
+        for heading in columns.values()
+        if not all(own.get(heading) in (case.name, case.study_id) for case in cases if (own := groups.get(case.id)))
+    ]
+    db.set_setting("group_columns", kept)
+    unknown = [row[key] for row, owner in list(zip(rows, owners, strict=True))[top + 1 :] if not owner and row[key:]]
+    return {"matched": len(groups), "columns": kept, "unknown": list_some(list(filter(None, unknown)))}
