@@ -104,12 +104,12 @@ class Import:
                         labels.append(file)
             for recording in dict.fromkeys(each.content.recording for each in corrections):
                 with noting(self.problems):
-                    file, content = last = final_correction(
+                    last = final_correction(
                         [c for c in corrections if c.content.recording == recording]
                     )
                     ids, names = zip(*self.classes, strict=True)
-                    case = self._case_of(recording, file)
-                    self._take(case, np.array(ids)[last.phases(names)], file, OUTSIDE_MODEL, must_be_whole=True)
+                    case = self._case_of(recording, last.file)
+                    self._take(case, np.array(ids)[last.phases(names)], last.file, OUTSIDE_MODEL, must_be_whole=True)
             self.has_labels = bool(labels)
             self._read_labels(labels, report)
         places = {f"{file.parent}/" for file in files}
@@ -192,7 +192,7 @@ class Import:
             return playback.stream.fps
 
     def _dataset(self, classes: Sequence[Phase], names: Mapping[str, Case], is_own: bool, fps: object) -> Dataset:
-        """Describe the study as the label readers need it. A published dataset's layout is the default for its phases."""
+        """Describe the study as the label readers need it."""
         layout: dict[str, Any] = {"fps": fps or None}
         if self.published and self.options.get("as_published"):
             layout |= load_dataset(self.published).labels.changes()

@@ -8,7 +8,11 @@ import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import cv2
+import numpy as np
+from filelock import FileLock, Timeout
 from selenium.webdriver import Keys
+from selenium.webdriver.support.select import Select
 
 from tests.browser import CLICK_SECONDS, click, find, hand, press, text_of, wait_for
 from tests.support import CHECKOUT
@@ -29,8 +33,6 @@ def running_app(folder):
 
 def end_worker(folder):
     """Leave no training behind, even after a failure."""
-    from filelock import FileLock, Timeout
-
     with suppress(FileNotFoundError, ProcessLookupError):
         pid = int(Path(folder, "training/worker.pid").read_text())
         try:
@@ -52,9 +54,6 @@ def shown_second(browser):
 
 def shown_colour(browser):
     """Which of red, green and blue the video shows. A page from a file may not read it, so a screenshot is taken."""
-    import cv2
-    import numpy as np
-
     is_ready = (
         "const video = document.querySelector('video:not([hidden])'); return video?.readyState > 1 && !video.seeking"
     )
@@ -93,8 +92,6 @@ def give_name(browser, name):
 
 
 def choose(browser, selector, label):
-    from selenium.webdriver.support.select import Select
-
     Select(find(browser, selector)).select_by_visible_text(label)
 
 

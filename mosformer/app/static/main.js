@@ -69,6 +69,7 @@ async function show() {
       Object.assign(app, { study, activity });
       if (!(name in STEPS)) return location.replace(`#/${firstStep()}`);
       const content = await STEPS[name][1]();
+      while (isPointerDown) await pause(30); // A click is lost if its button is replaced under it.
       if (own !== turn) return;
       heard = digest(activity);
       const focused = document.activeElement?.id;
@@ -113,7 +114,7 @@ async function keepUpToDate() {
 app.refresh = show;
 addEventListener("hashchange", show);
 addEventListener("pointerdown", () => (isPointerDown = true));
-for (const name of ["pointerup", "pointercancel", "blur"]) addEventListener(name, () => (isPointerDown = false));
+for (const name of ["pointerup", "pointercancel", "change", "contextmenu", "blur"]) addEventListener(name, () => (isPointerDown = false));
 addEventListener("unhandledrejection", ({ reason }) => ask("That did not work", h("p", reason.message)));
 addEventListener("dragover", (event) => {
   event.preventDefault();
