@@ -43,9 +43,10 @@ from mosformer.formats.phases import find_segments
 from mosformer.inference.model import Model
 from mosformer.layers.device import named_device
 from mosformer.methods.models import load
-from mosformer.predict import Prediction, predict_seconds
+from mosformer.predict import Prediction
 from mosformer.study.results import Result, prediction_flags, recording_flags
 from mosformer.study.review import as_segments
+from mosformer.study.run import recognise
 from mosformer.watch.monitor import PROGRESS_VARIABLE
 from mosformer.watch.progress import rough_duration
 
@@ -174,7 +175,7 @@ def _recognise(folder: StudyFolder, trained: TrainedModel) -> None:
 
 def _recognise_one(folder: StudyFolder, case: Case, model: Model, trained: TrainedModel) -> None:
     operation = case.operation(folder, is_anonymous=True)
-    found = predict_seconds(model, operation.read(model.description))
+    found = recognise(model, operation)
     phases, confidences = (
         np.pad(each, (0, max(case.seconds - len(each), 0)), "edge")[: case.seconds] for each in found
     )
