@@ -104,9 +104,7 @@ class Import:
                         labels.append(file)
             for recording in dict.fromkeys(each.content.recording for each in corrections):
                 with noting(self.problems):
-                    last = final_correction(
-                        [c for c in corrections if c.content.recording == recording]
-                    )
+                    last = final_correction([c for c in corrections if c.content.recording == recording])
                     ids, names = zip(*self.classes, strict=True)
                     case = self._case_of(recording, last.file)
                     self._take(case, np.array(ids)[last.phases(names)], last.file, OUTSIDE_MODEL, must_be_whole=True)

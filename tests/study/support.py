@@ -5,6 +5,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+import timm
+import torch
+from safetensors.torch import save_file
 
 from mosformer.datasets.recordings import recording_at
 from mosformer.datasets.source_files import recording_id
@@ -47,3 +50,17 @@ def correct(path, video, recording, ends, saved="2026-01-01T00:00:00Z", **more):
     content = {"video": video, "recording": recording_id(recording_at(Path(recording))), "saved": saved, **more}
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     Path(path).write_text(json.dumps({"format": "correction", "version": 1, **content, "segments": segments}))
+
+
+def tiny_encoder(folder):
+    """The settings that put a tiny encoder from a file in the place of the pretrained one."""
+    torch.manual_seed(0)
+    save_file(timm.create_model("test_vit").state_dict(), weights := folder / "encoder.safetensors")
+    return {
+        "frame_size": 32,
+        "model": {
+            "encoder": {"name": "test_vit", "weights": str(weights), "mean": [0.5] * 3, "std": [0.5] * 3},
+            "window": {"size": 32},
+        },
+        "compute": {"encoding_jobs": 1},
+    }

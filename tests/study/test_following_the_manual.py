@@ -1,4 +1,4 @@
-"""docs/study.md, followed as a new user would."""
+"""docs/study-commands.md, followed as a new user would."""
 
 import getpass
 import os
@@ -11,17 +11,14 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pandas as pd
-import timm
-import torch
 import yaml
-from safetensors.torch import save_file
 from selenium.webdriver import Keys
 from selenium.webdriver.common.by import By
 
 from mosformer.config.section import merge
 from mosformer.formats.model_file import read_card, read_metadata
 from tests.browser import downloaded, find, press
-from tests.study.support import film, sheet
+from tests.study.support import film, sheet, tiny_encoder
 from tests.support import CHECKOUT, documented
 
 PHASES = ["Access", "Dissection", "Closure"]
@@ -36,8 +33,8 @@ def record(folder, lengths, cut):
 def test_from_recordings_to_a_corrected_workbook_and_a_model_that_has_learnt_from_it(tmp_path, browser, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (train, predict), (described, corrections) = (
-        documented("study.md", "sh"),
-        map(yaml.safe_load, documented("study.md", "yaml")),
+        documented("study-commands.md", "sh"),
+        map(yaml.safe_load, documented("study-commands.md", "yaml")),
     )
     workbook = openpyxl.Workbook()
     workbook.active.append(["Video", "Start", "End", "Phase"])
@@ -48,17 +45,7 @@ def test_from_recordings_to_a_corrected_workbook_and_a_model_that_has_learnt_fro
     workbook.save("labelled/phases.xlsx")
     record(Path("cohort/Meier"), [7, 10, 6], cut=1.8)  # or its first part would be that of a labelled one
     film("cohort/Novak.avi", [(0, 6), (1, 11), (2, 8)])
-    torch.manual_seed(0)
-    save_file(timm.create_model("test_vit").state_dict(), encoder := tmp_path / "encoder.safetensors")
-    # All that differs from the page: a tiny encoder from a file.
-    small = {
-        "frame_size": 32,
-        "model": {
-            "encoder": {"name": "test_vit", "weights": str(encoder), "mean": [0.5] * 3, "std": [0.5] * 3},
-            "window": {"size": 32},
-        },
-        "compute": {"encoding_jobs": 1},
-    }
+    small = tiny_encoder(tmp_path)  # which is all that differs from the page
 
     def shell(commands):
         path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"

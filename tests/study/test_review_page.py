@@ -75,9 +75,10 @@ def test_edits_by_mouse_and_keyboard_can_be_undone_survive_a_reload_and_are_save
     pointing_at(browser, 45, 60).release().perform()
     surgeon.go_to(browser, 20, 60)
     press(browser, "3")
-    assert (edited := listed(browser)) == [(0, 0), (20, 2), (28, 1), (45, 2)]
+    edited, final = [(0, 0), (20, 2), (28, 1), (45, 2)], [(0, 0), (20, 1), (45, 2)]
+    assert listed(browser) == edited
     click(browser, "#merge-on")
-    assert listed(browser) == (final := [(0, 0), (20, 1), (45, 2)])
+    assert listed(browser) == final
     for keys, expected in [("z", edited), ("zzzzz", PREDICTED), ("yyyyy", final)]:
         press(browser, keys, holding=Keys.CONTROL)
         assert listed(browser) == expected

@@ -1,0 +1,309 @@
+"""The app's server, as its pages use it."""
+
+import json
+import re
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from mosformer.app.database import StudyFolder
+from mosformer.errors import InputError
+from mosformer.study import copies
+from tests.study.client import ADDRESS, App, Refused, course, eventually
+from tests.study.support import NAMES, correct, durations, film, sheet
+from tests.support import encode
+from tests.videos import ffmpeg, numbered_frames, read_numbers, with_sound
+
+LENGTHS = {"Abel": 10, "Berg": 11, "Costa": 12, "Dahl": 13}
+
+
+@pytest.fixture
+def empty(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return App("study")
+
+
+@pytest.fixture
+def app(empty):
+    for name, seconds in LENGTHS.items():
+        film(f"recordings/{name}.mp4", [(0, 3), (1, 3), (2, seconds - 6)], "-metadata", f"title={name}")
+    empty.set_up()
+    return empty
+
+
+def pixels(video, side=32):
+    return np.frombuffer(ffmpeg("-i", video, "-f", "rawvideo", "-pix_fmt", "rgb24", "-"), np.uint8).reshape(
+        -1, side, side, 3
+    )
+
+
+@pytest.mark.parametrize(
+    ("path", "headers", "status"),
+    [
+        ("/secret/study", {"Origin": ADDRESS, "Sec-Fetch-Site": "same-origin"}, 200),
+        ("/study", {}, 403),
+        ("/", {}, 403),
+        ("/secre/study", {}, 403),
+        ("/secret/study", {"Origin": "http://127.0.0.1:1235"}, 403),
+        ("/secret/study", {"Origin": "null"}, 403),
+        ("/secret/study", {"Sec-Fetch-Site": "cross-site"}, 403),
+        ("/secret/study", {"Host": "other.test:1234"}, 403),
+        ("/secret/static/../database.py", {}, 404),
+        ("/secret/editor/..%2Freview.py", {}, 404),
+        ("/secret/exports/1/study.sqlite", {}, 404),
+    ],
+)
+def test_it_answers_only_its_own_pages_and_only_with_its_own_files(empty, path, headers, status):
+    assert empty.client.get(path, base_url=ADDRESS, headers=headers).status_code == status
+
+
+def test_files_are_grouped_and_copies_and_damage_are_pointed_out(empty):
+    names = [
+        "Abel/VID002",
+        "Abel/VID001",
+        "April/video01",
+        "April/video02",
+        "May/video01",
+        "Berg part 1",
+        "Berg part 10",
+    ]
+    for seconds, name in enumerate(names, start=1):
+        film(f"recordings/{name}.mp4", [(0, seconds)])
+    shutil.copy("recordings/Abel/VID001.mp4", "recordings/stray.mp4")
+    Path("recordings/broken.mp4").write_text("no video")
+    whole = film("whole.mp4", [(1, 20)], "-vf", "noise=alls=40:allf=t", "-movflags", "faststart").read_bytes()
+    Path("recordings/cut.mp4").write_bytes(whole[: len(whole) // 2])
+    before = {file: file.read_bytes() for file in Path("recordings").rglob("*.mp4")}
+
+    found = empty.set_up()
+    assert {each["name"]: each["kind"] for each in found["left_out"]} == {"broken.mp4": "damaged", "stray.mp4": "copy"}
+    assert {name: (row["parts"], row["flags"]) for name, row in empty.rows.items()} == {
+        "Abel": (["VID001.mp4", "VID002.mp4"], []),
+        "video01": (["video01.mp4"], []),
+        "video02": (["video02.mp4"], []),
+        "May": (["video01.mp4"], []),
+        "Berg": (["Berg part 1.mp4", "Berg part 10.mp4"], ["a part may be missing"]),
+        "cut": (["cut.mp4"], ["the recording breaks off"]),
+    }
+    film("recordings/later.mp4", [(2, 2)])
+    again = empty.add("recordings")
+    assert ([each["name"] for each in again["operations"]], again["known"]) == (["later"], 8)
+    assert all(file.read_bytes() == content for file, content in before.items())
+
+
+def test_a_missing_recording_is_named_and_found_again_and_a_copied_folder_is_a_backup(app):
+    app.edit("Abel", course(1, 0, 2, 4))
+    Path("recordings").rename("moved")
+    assert re.search(r"recordings/Abel.mp4 is missing.*Set up", app.get(f"{app.path_of('Abel')}/video")["problem"])
+    with pytest.raises(Refused, match="is missing"):
+        app.export("videos", "Abel")
+    assert app.add("moved")["found_again"] == 4
+    backup = App(shutil.copytree("study", "backup"))
+    assert (backup.open("Abel")["segments"], backup.get("missing")) == (course(1, 0, 2, 4), {})
+    assert eventually(lambda: backup.get(f"{app.path_of('Abel')}/video")["sources"])
+
+
+def test_a_database_of_a_later_release_or_of_another_program_is_left_alone(empty):
+    with empty.folder.writing() as db:
+        db.execute("PRAGMA user_version = 2")
+    with pytest.raises(InputError, match="upgrade mosformer"):
+        App("study")
+    empty.folder.file.write_text("no database" * 100)
+    with pytest.raises(InputError, match="cannot be opened"):
+        App("study")
+
+
+def test_a_full_disk_is_said_in_plain_words_and_loses_nothing(app, monkeypatch):
+    def without_room(folder, connect=StudyFolder._connect):
+        db = connect(folder)
+        db.execute("PRAGMA max_page_count = 1")  # with which SQLite fails as it does on a full disk
+        return db
+
+    app.edit("Abel", course(1, 0))
+    monkeypatch.setattr(StudyFolder, "_connect", without_room)
+    with pytest.raises(Refused, match="disk with the study's folder is full"):
+        app.edit("Abel", course(2, 0), action="long " * 10_000)
+    assert app.open("Abel")["segments"] == course(1, 0)
+
+
+def test_phases_can_be_renamed_and_reordered_but_not_removed_once_used(app):
+    app.edit("Abel", course(1, 0, 2, 4))
+    was = [[id, name] for id, name in enumerate(NAMES, start=1)]
+    for phases, message in [([(2, "b"), (3, "c")], "has been used"), ([(1, "a"), (2, "A ")], "Two phases are called")]:
+        with pytest.raises(Refused, match=message):
+            app.post("phases", was=was, phases=[{"id": id, "name": name} for id, name in phases])
+    app.post("phases", was=was, phases=[{"id": 2, "name": "b"}, {"name": "new"}, {"id": 1, "name": "a"}])
+    assert [(row["phase"], row["labelled"]["median"]) for row in app.get("summary")][:3] == [
+        ("b", 6),
+        ("new", None),
+        ("a", 4),
+    ]
+
+
+def test_a_clash_is_kept_until_it_is_settled_and_an_edit_that_is_sent_again_is_none(app):
+    first = app.edit("Abel", course(1, 0), base=0)
+    assert app.edit("Abel", course(1, 0), base=0) == first
+    theirs = app.edit("Abel", course(2, 0), base=0, reviewer="Ben")
+    assert (theirs["clashes"], app.rows["Abel"]["clashes"], app.open("Abel")["segments"]) == (
+        True,
+        ["first"],
+        course(1, 0),
+    )
+    app.post(
+        f"{app.path_of('Abel')}/clashes/{theirs['id']}", track="first", base=first["id"], takes_it=True, reviewer="Ann"
+    )
+    assert (app.rows["Abel"]["clashes"], app.open("Abel")["segments"]) == ([], course(2, 0))
+    assert [row["reviewer"] for row in app.get(f"{app.path_of('Abel')}/history", track="first")] == [
+        "Ben",
+        "Ben",
+        "Ann",
+    ]
+
+    note = {"field": "note", "was": "", "reviewer": "Ann"}
+    assert [app.post(f"{app.path_of('Abel')}/remarks", **note, text=text)["theirs"] for text in "ab"] == [None, "a"]
+    for segments in (course(1, 1), course(1, 0, 2, 10), course(9, 0), course(-1, 0)):
+        with pytest.raises(Refused):
+            app.edit("Abel", segments)
+
+
+def test_the_most_doubtful_come_first_and_people_can_go_back_to_the_model(app):
+    app.add_model({name: (course(1, 0, 3, 5), sure) for name, sure in {"Abel": 0.9, "Berg": 0.5, "Costa": 0.7}.items()})
+    names = {row["id"]: name for name, row in app.rows.items()}
+    assert [names[id] for id in app.get("study")["queues"]["review"]] == ["Berg", "Costa", "Abel"]
+    statuses = []
+    for segments, is_done in [(course(2, 0), False), (course(2, 0), True), (None, False)]:
+        app.edit("Abel", segments, is_done)
+        statuses.append(app.rows["Abel"]["status"])
+    assert (statuses, app.open("Abel")["segments"]) == (["in progress", "reviewed", "predicted"], course(1, 0, 3, 5))
+    app.edit("Abel", course(2, 0))
+    for name, mode in [("Abel", "second"), ("Berg", "label")]:
+        blind = app.open(name, mode)
+        assert (blind["segments"], blind["prediction"], blind["head"]) == (course(-1, 0), None, None)
+
+
+def test_the_agreement_is_of_the_seconds_and_of_each_duration(app):
+    app.edit("Abel", course(0, 0, 1, 2, 2, 6))
+    app.edit("Abel", course(0, 0, 1, 2, 2, 8), mode="second", reviewer="Ben")
+    app.edit("Berg", course(1, 0))
+    app.edit("Berg", course(2, 0), False, mode="second")
+    found = app.get("agreement")
+    assert (found["same"], found["kappa"], len(found["operations"])) == (0.75, 0.5, 1)
+    assert [(row["phase"], row["bias"]) for row in found["phases"]] == [(NAMES[0], 2), (NAMES[1], -2), ("Total", 0)]
+
+
+def test_the_workbook_keeps_the_kinds_apart_and_a_new_model_changes_no_review_and_no_export(app):
+    app.add_model({name: (course(1, 0, 3, 5), 0.9) for name in ("Berg", "Costa")})
+    app.edit("Abel", course(0, 0, 1, 2, 2, 6))
+    app.edit("Berg", course(1, 0, 3, 4))
+    app.post(f"{app.path_of('Dahl')}/remarks", field="excluded", was="", text="Mrs Dahl refused", reviewer="Ann")
+    Path("groups.csv").write_text(
+        "My study\n\nNo.;Case;Level\n1;abel.mp4;=Resident\n2;Berg;Chief\n3;Costa;chief\n4;Eder;Chief\n"
+    )
+    assert app.upload("groups", "groups.csv") == {"matched": 3, "columns": ["No.", "Level"], "unknown": "Eder"}
+    first = app.export("results", column="Level", with_predicted=True, with_names=True)
+    table = sheet(book := first / "durations.xlsx")
+    assert table.Status.tolist() == ["labelled", "reviewed", "predicted", "excluded"]
+    assert (durations(table, "Abel"), table["Total (s)"]["Abel"], table["Not surgery (s)"]["Abel"]) == ([4, 4, 0], 8, 2)
+    totals = sheet(book, "Summary").query("Phase == 'Total'")["Median (s)"].to_dict()
+    assert totals == {"labelled": 8, "reviewed": 11, "predicted": 12, "labelled and reviewed": 9.5}
+    assert sheet(book, "Groups").loc["Total", "Median (s)"].tolist() == [8, 11.5]
+    assert "model 1 of 2026-01-01, checksum c0ffee" in sheet(book, "About").Value["Model"]
+    assert {cell.data_type for each in openpyxl.load_workbook(book) for row in each.rows for cell in row} == {"s", "n"}
+    before = {file: file.read_bytes() for file in first.iterdir()}
+    assert {file.suffix for file in before} == {".xlsx", ".pdf", ".png", ".svg", ".txt"}
+
+    app.add_model({name: (course(2, 0), 0.9) for name in ("Berg", "Costa")})
+    second = app.export("results")
+    table, ids = sheet(second / "durations.xlsx"), {name: row["study_id"] for name, row in app.rows.items()}
+    assert (durations(table, ids["Berg"]), durations(table, ids["Costa"])) == ([4, 0, 7], [0, 12, 0])
+    assert (table.Model[ids["Berg"]], table.Model[ids["Costa"]]) == (1, 2)
+    assert {file: file.read_bytes() for file in first.iterdir()} == before
+    with zipfile.ZipFile(second / "durations.xlsx") as packed:
+        assert not re.search("|".join(LENGTHS), "".join(packed.read(name).decode() for name in packed.namelist()))
+
+
+def test_shared_videos_hide_what_is_not_surgery_and_unreviewed_ones_are_asked_about(app):
+    app.edit("Abel", course(1, 0, 0, 4, 3, 6))
+    app.post("covers", covers={app.rows["Abel"]["id"]: [[0.5, 0, 0.5, 0.25]]})
+    both = [app.rows[name]["id"] for name in ("Abel", "Berg")]
+    assert app.post("exports", kind="videos", operations=both) == {"unreviewed": ["Berg"]}
+    assert not app.folder.exports.exists()
+    for kind in ("videos", "colleague"):
+        place = app.export(kind, "Abel", "Berg", accepts_unreviewed=True)
+        assert not [file for file in place.iterdir() if re.search(b"Abel|Berg", file.read_bytes() + bytes(file))]
+        frames = pixels(place / f"{app.rows['Abel']['study_id']}.review-copy.mp4")
+        assert np.flatnonzero(frames.max(axis=(1, 2, 3)) < 16).tolist() == list(range(16, 30)), "after 3 s, until 6 s"
+        assert frames[:, :8, 16:].mean(axis=3).max() < 24 < frames[:15, 12:].mean(axis=3).min()
+
+
+def test_labels_come_in_as_sheets_as_frames_and_from_boris(app):
+    rows = [["abel.mp4", "0:00:00", "0:00:04", NAMES[0]], ["abel.mp4", "0:00:04", "0:00:10", "not surgery"]]
+    rows += [["Berg", "0:00:02", "0:00:06", NAMES[1]], ["Nobody", "0:00:00", "0:00:06", NAMES[1]]]
+    pd.DataFrame(rows, columns=["Video", "Start", "End", "Phase"]).to_csv("all.csv", index=False)
+    Path("Costa_labels.txt").write_text("Frame\tPhase\n" + "".join(f"{n}\t{NAMES[n // 20]}\n" for n in range(60)))
+    Path("Dahl.tsv").write_text(f"Behavior\tStart (s)\tStop (s)\n{NAMES[2]}\t0.000\t12.800\n")
+    Path("Eder.tsv").write_text(Path("Dahl.tsv").read_text())
+    found = app.upload("imports", "all.csv", "Costa_labels.txt", "Dahl.tsv", "Eder.tsv")
+    assert [problem.partition(":")[0] for problem in found["problems"]] == ["Eder.tsv", "all.csv"]
+    assert {name: (row["status"], row["segments"]) for name, row in app.rows.items()} == {
+        "Abel": ("labelled", course(1, 0, 0, 4)),
+        "Berg": ("in progress", course(-1, 0, 2, 2, -1, 6)),
+        "Costa": ("labelled", course(1, 0, 2, 4, 3, 8)),
+        "Dahl": ("labelled", course(3, 0)),
+    }
+    outcomes = {row["name"]: row["outcome"] for row in app.upload("imports", "all.csv", gaps="not surgery")["rows"]}
+    assert outcomes == {"Abel": "known", "Berg": "clash"}
+    (problem,) = app.upload("imports", "Costa_labels.txt", fps=1)["problems"]
+    assert problem.startswith("Costa_labels.txt: its labels end at 60 s, but Costa at 12 s")
+    assert problem.endswith("set the option “Frames a second”")
+
+
+def test_the_corrections_and_the_key_of_predict_come_in_and_the_key_goes_back(app, predict):
+    predict("recordings", "--study-ids", "key.csv", "-o", "out.xlsx")
+    correct("done.corrected.json", "S1", "recordings/Berg.mp4", [1, 2, 11])
+    assert app.upload("imports", "key.csv", "done.corrected.json")["problems"] == []
+    ids = pd.read_csv("key.csv", index_col="name").study_id.to_dict()
+    assert {name: row["study_id"] for name, row in app.rows.items()} == ids
+    assert (app.rows["Berg"]["status"], app.open("Berg")["segments"]) == ("reviewed", course(1, 0, 2, 1, 3, 2))
+    Path("from the app.csv").write_bytes(app.request("key.csv").data)
+    predict("recordings", "--study-ids", "from the app.csv", "-o", "out.xlsx")
+    assert set(sheet("out.xlsx").index) == set(ids.values())
+
+
+def test_a_colleagues_work_clashes_with_edits_that_were_made_meanwhile(app):
+    page = (app.export("colleague", "Abel", "Berg", accepts_unreviewed=True) / "Open me.html").read_text()
+    data = json.loads(re.search(r'type="application/json">(.*?)</script>', page)[1])
+    work = [{**each, "segments": course(3, 0), "is_done": True} for each in data["operations"]]
+    Path("work.json").write_text(json.dumps({**data["stamp"], "reviewer": "Cy", "operations": work}))
+    app.edit("Berg", course(1, 0))
+    outcomes = [{row["name"]: row["outcome"] for row in app.upload("imports", "work.json")["rows"]} for _ in range(2)]
+    assert outcomes == [{"Abel": "done", "Berg": "clash"}, {"Abel": "known", "Berg": "known"}]
+    assert (app.rows["Abel"]["reviewer"], app.open("Berg")["segments"]) == ("Cy", course(1, 0))
+
+
+def test_each_part_is_played_as_it_is_or_repacked_or_in_pieces_and_all_on_one_clock(empty, monkeypatch):
+    Path("recordings/case").mkdir(parents=True)
+    encode("recordings/case/part 1.mp4", numbered_frames(12), fps=5)
+    with_sound("recordings/case/part 2.mts", encode("silent.mp4", numbered_frames(20, 12), fps=5), seconds=4)
+    encode("recordings/case/part 3.avi", numbered_frames(650, 32), "-q:v", "2", fps=5)
+    empty.set_up()
+    encoded, usual = [], copies._encoded_together
+    monkeypatch.setattr(
+        copies, "_encoded_together", lambda parts, *a, **k: encoded.extend(parts) or usual(parts, *a, **k)
+    )
+    path = f"{empty.path_of('case')}/video"
+    sources = eventually(lambda: not (found := empty.get(path))["is_preparing"] and found)["sources"]
+    assert [part.file.name for part in encoded] == ["part 3.avi"]
+    assert [source["start"] for source in sources] == pytest.approx([0, 2.4, 6.4, 66.4, 126.4])
+    for source in sources:
+        Path("clip.mp4").write_bytes(empty.request(source["urls"][0]).data)
+        raw = ffmpeg("-ss", 1, "-i", "clip.mp4", "-frames:v", 1, "-f", "rawvideo", "-pix_fmt", "rgb24", "-")
+        assert read_numbers(np.frombuffer(raw, np.uint8).reshape(1, 64, -1, 3)) == [round(5 * (source["start"] + 1))]
+    assert empty.request(sources[0]["urls"][0]).data == Path("recordings/case/part 1.mp4").read_bytes()
+    assert eventually(lambda: App("study").get(path)["sources"]) == sources
+    assert len(encoded) == 1, "the copies are kept"
