@@ -29,6 +29,7 @@ class Edit(BaseModel):
     is_done: bool = False
     reviewer: Reviewer
     action: Line
+    goes_on_from: int | None = None  # an edit of the same tab that clashed, and that this one has within it
 
 
 class Remark(BaseModel):
@@ -44,15 +45,16 @@ def save_edit(db: Database, id: int, edit: Edit) -> Revision:
     """Store an edit, and return its revision, which says whether it clashed."""
     case = read_case(db, id)
     _require_sound(db, case, edit)
-    content = edit.model_dump(exclude={"base"})
+    content = edit.model_dump(exclude={"base", "goes_on_from"})
     head = case.heads.get(edit.track)
     is_outdated = edit.base != case.base(edit.track)
     # An edit is sent again if its answer was lost, and a file may be dropped twice.
     for known in [head, *open_clashes(db, id, edit.track)] if head and is_outdated else []:
         if (known.segments, known.is_done) == (edit.segments, edit.is_done):
             return known
-    clash = "open" if is_outdated and case.work(edit.track) else ""
-    return _add(db, id, clash, content)
+    if edit.goes_on_from in [each.id for each in open_clashes(db, id, edit.track)]:
+        db.update("revisions", edit.goes_on_from, clash="settled")
+    return _add(db, id, "open" if is_outdated else "", content)
 
 
 def _add(db: Database, operation: int, clash: str, content: dict[str, Any]) -> Revision:

@@ -218,8 +218,8 @@ class Import:
         if self.options.get("gaps") == "not surgery":
             phases[phases == UNLABELLED] = NOT_SURGERY_ID
         is_done, action = UNLABELLED not in phases, f"Imported from {file.name}"
-        segments = as_segments(phases)
-        edit = Edit(base=0, segments=segments, model=model, is_done=is_done, reviewer=self.reviewer, action=action)
+        segments, base = as_segments(phases), 0 if case.work() else case.base("first")  # so that it replaces no work
+        edit = Edit(base=base, segments=segments, model=model, is_done=is_done, reviewer=self.reviewer, action=action)
         self.edits.append((case, edit))
 
     def apply(self, is_trial: bool) -> dict[str, Any]:
@@ -333,6 +333,8 @@ def attach_groups(db: Database, file: Path) -> dict[str, Any]:
         for heading in columns.values()
         if not all(own.get(heading) in (case.name, case.study_id) for case in cases if (own := groups.get(case.id)))
     ]
+    distinct = {heading: len({own[heading] for own in groups.values() if heading in own}) for heading in kept}
+    kept.sort(key=lambda heading: not 1 < distinct[heading] < len(groups))  # The first is shown by default.
     db.set_setting("group_columns", kept)
     unknown = [row[key] for row, owner in list(zip(rows, owners, strict=True))[top + 1 :] if not owner and row[key:]]
     return {"matched": len(groups), "columns": kept, "unknown": list_some(list(filter(None, unknown)))}

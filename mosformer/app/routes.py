@@ -102,8 +102,7 @@ def overview() -> Json:
 def activity() -> Json:
     """Say what goes on in the background. `changes` differs whenever the database does."""
     tasks = [{**asdict(task), "result": None} for task in study.tasks.latest()]
-    with study.folder.file.open("rb") as file:
-        changes = file.read(28)[24:].hex()  # SQLite's own count of them
+    changes = str(study.folder.file.stat().st_mtime_ns)  # To open the file would be to drop SQLite's locks on it.
     return {"training": study.trainer.look(), "tasks": tasks, "changes": changes}
 
 

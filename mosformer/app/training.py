@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,17 +14,22 @@ from typing import IO, Any, NamedTuple
 from mosformer.app.cases import Case, read_cases
 from mosformer.app.database import Database, StudyFolder
 from mosformer.app.phases import NOT_SURGERY_ID, read_classes
+from mosformer.app.tasks import DISK_FULL
 from mosformer.config.section import fingerprint
 from mosformer.errors import InputError
 from mosformer.formats.model_file import FEWEST_HELD_OUT, HeldOut, ModelCard
 from mosformer.formats.phases import NOT_SURGERY
 from mosformer.report.wording import counted, durations_too_far, judge_durations
-from mosformer.watch.monitor import read_progress
+from mosformer.watch.monitor import Snapshot, read_progress
+from mosformer.watch.progress import rough_duration
 
 FEWEST_LABELLED = 3  # so that each can be tested by a model that has learnt from two others
 SETTINGS_FILE = "settings.yaml"  # an expert's, which is laid over the workflow's configuration
 LOG_FILE, PROGRESS_FILE = "training.log", "progress.json"
 _MOST_RESTARTS = 3
+_BYTES_A_JOB, _FULL_BELOW_BYTES = 3 * 2**30, 2**27
+# One core's time to encode a frame, to tune on one operation, and for the other jobs of one model.
+_FRAME_SECONDS, _TUNING_SECONDS, _OTHER_SECONDS = 0.05, 40, 60
 _KILLED = "The training was ended from outside several times, perhaps for lack of memory. Close other programs."
 
 
@@ -79,7 +85,7 @@ def classes_to_learn(db: Database, cases: Sequence[Case]) -> dict[int, str]:
 
 def to_recognise(cases: Sequence[Case], model: TrainedModel | None) -> list[Case]:
     """A finished operation is never recognised again, and one under review keeps the phases that it began from."""
-    waiting = [case for case in cases if not case.excluded and not case.work()]
+    waiting = [case for case in cases if case.status in ("unlabelled", "predicted")]
     return [case for case in waiting if not (model and case.predicted and case.predicted.model == model.id)]
 
 
@@ -117,16 +123,18 @@ class Trainer:
                 training: dict[str, Any] = db.setting("training", {"state": "idle"})
             if lock and training["state"] == "running":
                 self._restarts += 1
-                if self._restarts <= _MOST_RESTARTS:
-                    self._launch(lock)
-                else:
-                    with self.folder.writing() as db:
-                        db.set_setting("training", training := {"state": "failed", "problem": _KILLED})
-        if not lock and training["state"] == "stopped":
-            return {"state": "stopping"}
+                if self._restarts > _MOST_RESTARTS:
+                    return {"state": "failed", "problem": DISK_FULL if has_no_room(self.folder) else _KILLED}
+                self._launch(lock)
+        if not lock and training["state"] != "running":
+            return {"state": "stopping"} if training["state"] == "stopped" else {"state": "running", "stage": "ending"}
         if training.get("stage") == "training" and (seen := read_progress(self.folder.training / PROGRESS_FILE)):
             text = f"{seen.done} of {seen.total} steps are done"
-            training |= {"share": seen.done / seen.total, "time_left": seen.time_left, "text": text}
+            training |= {
+                "share": seen.done / seen.total,
+                "time_left": _time_left(seen, training["expected"]),
+                "text": text,
+            }
         return training
 
     @contextmanager
@@ -160,6 +168,36 @@ class Trainer:
         self._children.append(child)
 
 
+def has_no_room(folder: StudyFolder) -> bool:
+    return shutil.disk_usage(folder.path).free < _FULL_BELOW_BYTES
+
+
+def usable_cores() -> int:
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return max(min(os.cpu_count() or 1, memory // _BYTES_A_JOB), 1)
+
+
+def expected_seconds(cases: Sequence[Case], earlier: TrainedModel | None) -> float:
+    """Guess a training's length from its work. The frames of an earlier model's operations are encoded already."""
+    done = [case for case in cases if case.is_done]
+    encoded = sum(phase.seconds for phase in earlier.card.phases.values()) if earlier else 0
+    frames, cores = max(sum(case.seconds for case in done) - encoded, 0), usable_cores()
+    tests = min(sum(case.status == "labelled" for case in done), FEWEST_HELD_OUT)
+    tunings = (tests * len(done) * _TUNING_SECONDS + (tests + 1) * _OTHER_SECONDS) / min(cores, tests + 1)
+    return frames * _FRAME_SECONDS / min(cores, max(len(done), 1)) + tunings
+
+
+def _time_left(seen: Snapshot, expected: float) -> str:
+    """The workflow can forecast only once it has seen a job of each kind. Until then, the guess is the better."""
+    if seen.time_left.startswith("about"):
+        return seen.time_left
+    return (
+        f"roughly {rough_duration(expected - seen.seconds)} left"
+        if seen.seconds < expected
+        else "taking longer than expected"
+    )
+
+
 def describe_training(db: Database, cases: Sequence[Case]) -> dict[str, Any]:
     """Say what the button would do, what to label, and what the latest model is good for."""
     model, labelled = latest_model(db), sum(case.status == "labelled" for case in cases)
@@ -170,6 +208,7 @@ def describe_training(db: Database, cases: Sequence[Case]) -> dict[str, Any]:
         "advised": FEWEST_HELD_OUT,
         "advice": _advice(labelled, model if is_current else None),
         "is_current": is_current,
+        "takes": rough_duration(expected_seconds(cases, model)),
         "to_recognise": len(to_recognise(cases, model if is_current else None)),
         "model": model and _describe_model(model, dict(read_classes(db))),
     }

@@ -28,10 +28,13 @@ from mosformer.app.training import (
     SETTINGS_FILE,
     TrainedModel,
     classes_to_learn,
+    expected_seconds,
+    has_no_room,
     labels_digest,
     latest_model,
     read_models,
     to_recognise,
+    usable_cores,
 )
 from mosformer.config.files import USUAL_FILE, read_yaml
 from mosformer.config.section import merge
@@ -50,9 +53,7 @@ from mosformer.study.run import recognise
 from mosformer.watch.monitor import PROGRESS_VARIABLE
 from mosformer.watch.progress import rough_duration
 
-_BYTES_A_JOB = 3 * 2**30
 _SECONDS_TO_STOP = 20
-_FULL_BELOW_BYTES = 2**27
 
 
 def work(folder: StudyFolder, lock: int) -> None:
@@ -61,7 +62,8 @@ def work(folder: StudyFolder, lock: int) -> None:
         classes, trained = classes_to_learn(db, cases), db.setting("training").get("model")
     digest = labels_digest(cases, list(classes))
     if not model or (model.learnt_from != digest and model.id != trained):
-        _tell(folder, stage="training")
+        (folder.training / PROGRESS_FILE).unlink(missing_ok=True)
+        _tell(folder, stage="training", expected=expected_seconds(cases, model))
         _write_project(folder, [case for case in cases if case.is_done], classes)
         model = _keep_model(folder, _run_workflow(folder, cases, lock), digest, list(classes))
     _recognise(folder, model)
@@ -109,10 +111,8 @@ def _write_project(folder: StudyFolder, cases: Sequence[Case], classes: Mapping[
 
 
 def _run_workflow(folder: StudyFolder, cases: Sequence[Case], lock: int) -> Path:
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    cores = max(min(os.cpu_count() or 1, memory // _BYTES_A_JOB), 1)
-    (progress := folder.training / PROGRESS_FILE).unlink(missing_ok=True)
-    command = [sys.executable, "-m", "mosformer", "run", "--cores", str(cores), "final"]
+    progress = folder.training / PROGRESS_FILE
+    command = [sys.executable, "-m", "mosformer", "run", "--cores", str(usable_cores()), "final"]
     # It shares the lock, so that no second one starts if this process alone is killed.
     workflow = subprocess.Popen(command, env={**os.environ, PROGRESS_VARIABLE: str(progress)}, pass_fds=[lock])
     try:
@@ -127,7 +127,7 @@ def _run_workflow(folder: StudyFolder, cases: Sequence[Case], lock: int) -> Path
 
 
 def _why_it_failed(folder: StudyFolder, cases: Sequence[Case]) -> str:
-    if shutil.disk_usage(folder.path).free < _FULL_BELOW_BYTES:
+    if has_no_room(folder):
         return DISK_FULL
     log = folder.training / LOG_FILE
     errors = re.findall(r"mosformer: error: (.*)", log.read_text(errors="replace"))
@@ -186,7 +186,6 @@ def _recognise_one(folder: StudyFolder, case: Case, model: Model, trained: Train
         if read_case(db, case.id).work():  # Someone has begun on it meanwhile.
             return
         db.execute("DELETE FROM predictions WHERE operation = ?", [case.id])
-        db.update("operations", case.id, problem="")
         db.insert(
             "predictions",
             operation=case.id,

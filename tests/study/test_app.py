@@ -204,7 +204,7 @@ def test_the_workbook_keeps_the_kinds_apart_and_a_new_model_changes_no_review_an
     Path("groups.csv").write_text(
         "My study\n\nNo.;Case;Level\n1;abel.mp4;=Resident\n2;Berg;Chief\n3;Costa;chief\n4;Eder;Chief\n"
     )
-    assert app.upload("groups", "groups.csv") == {"matched": 3, "columns": ["No.", "Level"], "unknown": "Eder"}
+    assert app.upload("groups", "groups.csv") == {"matched": 3, "columns": ["Level", "No."], "unknown": "Eder"}
     first = app.export("results", column="Level", with_predicted=True, with_names=True)
     table = sheet(book := first / "durations.xlsx")
     assert table.Status.tolist() == ["labelled", "reviewed", "predicted", "excluded"]

@@ -6,7 +6,7 @@ import { label, review, second } from "./screens/lists.js";
 import { setup } from "./screens/setup.js";
 import { share } from "./screens/share.js";
 import { train } from "./screens/train.js";
-import { UNREACHABLE, get, pause, post } from "./server.js";
+import { get, pause, post } from "./server.js";
 import { Workbench } from "./workbench.js";
 
 const root = document.getElementById("root");
@@ -20,7 +20,7 @@ const STEPS = {
   results: ["Results", results, ({ exports }) => exports.some(({ kind }) => kind === "results")],
   share: ["Share", share, ({ exports }) => exports.some(({ kind }) => kind !== "results")],
 };
-const offline = h("p.notice.bad.across", { hidden: true, role: "alert" }, UNREACHABLE);
+const offline = h("p.notice.bad.across", { hidden: true, role: "alert" });
 let workbench, shownHash, turn = 0, isPointerDown = false, hasQuit = false, heard = "";
 
 function firstStep() {
@@ -97,8 +97,8 @@ async function keepUpToDate() {
     try {
       app.activity = await get("activity");
       offline.hidden = true;
-    } catch {
-      offline.hidden = false;
+    } catch (error) {
+      fill(offline, error.message).hidden = false;
       continue;
     }
     dispatchEvent(new Event("activity"));

@@ -1,13 +1,13 @@
 // Talking to the app's server.
 
-export class Problem extends Error {
+class Problem extends Error {
   constructor(message, mayPass) {
     super(message);
     this.mayPass = mayPass; // The same request may succeed later.
   }
 }
 
-export const UNREACHABLE = "The app is not running. Open the study again, and this page will go on.";
+const UNREACHABLE = "The app is not running. Open the study again, and this page will go on.";
 
 async function call(path, options) {
   let response, content;

@@ -16,6 +16,7 @@ export class Workbench {
     this.editor = new Editor(data, {
       onEdit: (action) => this.save(action),
       onFinish: () => this.finish(),
+      onSave: () => this.editor.say("Each edit is saved as you make it."),
       whenMissing: () => [h("p", "The video cannot be played just now."), h("p", button("Try again", () => this.loadVideo(), { kind: "main" }))],
     });
     this.status = h("span.state", { id: "status", role: "status" });
@@ -73,11 +74,11 @@ export class Workbench {
     fill(this.notice, content).hidden = !content.length;
   }
 
-  showStatus(problem) {
+  showStatus() {
     const { excluded, note } = this.data;
     const saved = this.isDone ? `Saved as ${this.finishWord}` : this.base ? "All edits are saved" : "";
-    this.status.textContent = problem ? "Not saved" : this.unsent.length ? "Saving…" : saved;
-    this.status.classList.toggle("bad", Boolean(problem));
+    this.status.textContent = this.hasFailed ? "Not saved" : this.unsent.length ? "Saving…" : saved;
+    this.status.classList.toggle("bad", Boolean(this.hasFailed));
     fill(this.remarks, excluded && h("strong", `Excluded: ${excluded}. `), note && `Note: ${note}`).hidden = !excluded && !note;
   }
 
@@ -92,25 +93,25 @@ export class Workbench {
 
   // Tells whether all was saved as it was meant.
   async send() {
-    let hasFailed = false;
     while (this.unsent.length) {
       const [edit] = this.unsent;
       try {
         const { id, clashes } = await post(`${this.path}/edits`, { ...edit, base: this.base });
         this.unsent.shift();
-        if (hasFailed) this.tell();
+        if (this.hasFailed) this.tell();
+        this.hasFailed = false;
         if (!clashes) {
           [this.base, this.isDone] = [id, edit.is_done];
         } else if (this.unsent.length) {
-          this.unsent.splice(0, this.unsent.length - 1); // The last has all the others in it.
+          this.unsent = [{ ...this.unsent.at(-1), goes_on_from: id }]; // The last has all the others in it.
         } else {
           await this.settle();
           return false;
         }
         this.showStatus();
       } catch (error) {
-        hasFailed = true;
-        this.showStatus(error.message);
+        this.hasFailed = true;
+        this.showStatus();
         this.tell(h("strong", "Your last edits are not saved. "), error.message, error.mayPass && " Keep this page open: it goes on trying.");
         if (error.mayPass) {
           await pause(1000);

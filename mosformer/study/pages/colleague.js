@@ -72,7 +72,7 @@ function showOperation(operation) {
       state,
       button("Mark as done", finish, { id: "finish", kind: "main", key: "Ctrl ⏎" })),
     notice,
-  ], { onEdit: () => note(false), onFinish: finish });
+  ], { onEdit: () => note(false), onFinish: finish, onSave: save });
 }
 
 kept.watch(() => {

@@ -16,7 +16,7 @@ const editor = openEditor(data, [
     button("Back to the model's phases", restore, { id: "revert" }),
     button("Save as reviewed", save, { id: "save", kind: "main", key: "Ctrl S" })),
   notice,
-], { onEdit: () => keep(true), onFinish: save });
+], { onEdit: () => keep(true), onFinish: save, onSave: save });
 
 function keep(hasChanged) {
   isEdited = hasChanged;

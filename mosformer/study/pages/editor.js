@@ -8,8 +8,8 @@ const BAND_PIXELS = 26, GRIP_PIXELS = 6, SLIP_PIXELS = 8;
 const SAME_JUMP_MILLISECONDS = 1500, LIST_IS_IN_USE_MILLISECONDS = 4000;
 
 class Editor {
-  constructor(data, { onEdit, onFinish, whenMissing }) {
-    Object.assign(this, { data, onEdit, onFinish, now: 0, drag: null, listUsedAt: -Infinity, closing: new AbortController() });
+  constructor(data, { onEdit, onFinish, onSave, whenMissing }) {
+    Object.assign(this, { data, onEdit, onFinish, onSave, now: 0, drag: null, listUsedAt: -Infinity, closing: new AbortController() });
     this.edits = new Edits({ segments: data.segments, model: data.model }, data.seconds);
     this.phases = new Map([...data.phases, UNLABELLED].map((phase) => [phase.id, phase]));
     this.percents = data.prediction && Uint8Array.from(atob(data.prediction.percents), (letter) => letter.charCodeAt(0));
@@ -93,8 +93,8 @@ class Editor {
     const onclick = ({ target }) => target.closest("button") && this.jumpTo(Number(target.closest("button").value));
     const list = (id) => h("div.scrolls.times", { id, onclick, onpointermove: noteUse, onpointerdown: noteUse, onwheel: noteUse });
     const steps = (id, [back, on], times) => h("div.joined",
-      this.command(`previous-${id}`, "", back, () => this.jump(times(), -1), "Previous"),
-      this.command(`next-${id}`, "Next", on, () => this.jump(times(), 1)));
+      this.command(`previous-${id}`, "‹", back, () => this.jump(times(), -1), "Previous"),
+      this.command(`next-${id}`, "›", on, () => this.jump(times(), 1), "Next"));
     this.segmentList = list("segments");
     const rows = doubts.map(([start, end]) => h("button", { value: start }, h("time", clock(start)), h("span.name"), duration(end - start)));
     return h("aside",
@@ -115,7 +115,7 @@ class Editor {
     const redo = () => edits.redo() && this.edited("Redid an edit");
     this.undoButton = this.command("undo", "Undo", "Ctrl Z", () => edits.undo() && this.edited("Undid an edit"));
     this.redoButton = this.command("redo", "Redo", "Ctrl Y", redo);
-    this.keys.set("ctrl shift z", redo).set("ctrl enter", this.onFinish).set("ctrl s", this.onFinish);
+    this.keys.set("ctrl shift z", redo).set("ctrl enter", this.onFinish).set("ctrl s", this.onSave);
     for (const key of ["=", "shift +"]) this.keys.set(key, () => this.zoom(-1)); // as + is typed on many keyboards
     return h("section.row.tools",
       this.command("move", "Move nearest boundary here", "B", () => this.move(edits.nearestBoundary(this.player.second), this.player.second)),

@@ -2,7 +2,7 @@
 import { app, card, empty, limits, link, needsSetup, page, table } from "../parts.js";
 import { post } from "../server.js";
 
-const STAGES = { starting: "Getting ready", training: "Training and testing the model", recognising: "Recognising the operations" };
+const STAGES = { starting: "Getting ready", training: "Training and testing the model", recognising: "Recognising the operations", ending: "Finishing" };
 const send = (path) => () => post(path).then(app.refresh);
 let showProgress = () => {};
 addEventListener("activity", () => showProgress());
@@ -14,7 +14,8 @@ function running() {
     title.textContent = state === "stopping" ? "Stopping" : STAGES[stage] ?? "";
     if (share) bar.value = share;
     else bar.removeAttribute("value");
-    text.textContent = state === "stopping" ? "What is done so far is kept." : `${step ?? "Starting"}, ${time_left ?? "time left not known yet"}.`;
+    const isEnding = state === "stopping" || stage === "ending";
+    text.textContent = isEnding ? "What is done so far is kept." : `${step ?? "Starting"}, ${time_left ?? "time left not known yet"}.`;
   };
   showProgress();
   return h("section.card.progress",
@@ -23,7 +24,7 @@ function running() {
 }
 
 function idle() {
-  const { labelled, fewest, advice, is_current, to_recognise, model } = app.study.training, { state, problem, problems = [] } = app.activity.training;
+  const { labelled, fewest, advice, is_current, to_recognise, takes, model } = app.study.training, { state, problem, problems = [] } = app.activity.training;
   if (labelled < fewest) return empty("More operations need labels first", advice, link("Label", "#/label", "main"));
   const others = counted(to_recognise, "operation"), isDone = is_current && !to_recognise;
   const [title, label] = state === "stopped" && !isDone ? ["The work was stopped. It goes on from where it was", "Go on"]
@@ -35,7 +36,7 @@ function idle() {
   return [
     state === "failed" && h("p.notice.bad", { id: "problem" }, problem),
     problems.map((each) => h("p.notice", each)),
-    h("section.card.progress", h("div", h("h2", title), h("p", advice), label && h("p.small", aside)), h("div.row",
+    h("section.card.progress", h("div", h("h2", title), h("p", advice), label && h("p.small", !is_current && `Training takes roughly ${takes}. `, aside)), h("div.row",
       label && button(label, send("training"), { id: "start", kind: "main" }),
       model && link("Go on to review", "#/review", label ? "" : "main"))),
   ];
