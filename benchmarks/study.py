@@ -25,11 +25,11 @@ from tests.study.surgeon import running_app
 from tests.videos import ffmpeg
 
 _OPERATIONS, _HOURS = 1000, 10
-# It gives the milliseconds from the start of a page's loading until the selector matches, and that has been drawn.
+# It gives the milliseconds from the start of a page's loading until its list, or its video, has been drawn.
 _NOTE_WHEN_SHOWN = """
 sessionStorage.reviewer = "Benchmark";
 window.shown = new Promise((resolve) => {
-  const isShown = () => document.querySelector("#operations tbody tr") || document.querySelector("video")?.readyState > 1;
+  const isShown = () => document.querySelector("tbody tr") || document.querySelector("video")?.readyState > 1;
   const look = () => (isShown() ? requestAnimationFrame(() => resolve(performance.now())) : setTimeout(look, 5));
   look();
 });

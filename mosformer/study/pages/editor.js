@@ -5,11 +5,11 @@ const SPEEDS = [1, 2, 4, 8, 16];
 const PHASE_KEYS = "123456789QWERTUIOAGHJKL", NOT_SURGERY_KEY = "0";
 const SPANS = [15, 30, 60, 120, 300, 600, 1200, 2400, 4800, 9600, 19200], USUAL_SPAN = 300;
 const BAND_PIXELS = 26, GRIP_PIXELS = 6, SLIP_PIXELS = 8;
-const SAME_JUMP_MILLISECONDS = 1500, LIST_IS_IN_USE_MILLISECONDS = 4000;
+const SAME_JUMP_MILLISECONDS = 2500;
 
 class Editor {
   constructor(data, { onEdit, onFinish, onSave, whenMissing }) {
-    Object.assign(this, { data, onEdit, onFinish, onSave, now: 0, drag: null, listUsedAt: -Infinity, closing: new AbortController() });
+    Object.assign(this, { data, onEdit, onFinish, onSave, now: 0, drag: null, closing: new AbortController() });
     this.edits = new Edits({ segments: data.segments, model: data.model }, data.seconds);
     this.phases = new Map([...data.phases, UNLABELLED].map((phase) => [phase.id, phase]));
     this.percents = data.prediction && Uint8Array.from(atob(data.prediction.percents), (letter) => letter.charCodeAt(0));
@@ -89,9 +89,8 @@ class Editor {
 
   lists() {
     const doubts = this.data.prediction?.doubtful ?? [], starts = () => this.edits.segments.map(({ start }) => start);
-    const noteUse = () => (this.listUsedAt = performance.now());
     const onclick = ({ target }) => target.closest("button") && this.jumpTo(Number(target.closest("button").value));
-    const list = (id) => h("div.scrolls.times", { id, onclick, onpointermove: noteUse, onpointerdown: noteUse, onwheel: noteUse });
+    const list = (id) => h("div.scrolls.times", { id, onclick });
     const steps = (id, [back, on], times) => h("div.joined",
       this.command(`previous-${id}`, "‹", back, () => this.jump(times(), -1), "Previous"),
       this.command(`next-${id}`, "›", on, () => this.jump(times(), 1), "Next"));
@@ -199,8 +198,8 @@ class Editor {
     const isRepeated = this.player.isPlaying && performance.now() - this.lastJump?.at < SAME_JUMP_MILLISECONDS;
     const from = isRepeated && direction < 0 ? Math.min(this.lastJump.second, this.player.second) : this.player.second;
     const to = direction > 0 ? times.find((time) => time > from) : times.findLast((time) => time < from);
-    this.listUsedAt = -Infinity;
     if (to !== undefined) this.jumpTo(to);
+    this.markedRow.scrollIntoView({ block: "nearest" });
   }
 
   zoom(steps) {
@@ -275,11 +274,12 @@ class Editor {
     for (const timeline of [this.whole, closeUp, this.strip]) timeline.point(now);
   }
 
+  // The list follows the video, except while the pointer is over it.
   markSegment(row) {
     if (row === this.markedRow) return;
     this.markedRow?.removeAttribute("aria-current");
     (this.markedRow = row).setAttribute("aria-current", "true");
-    if (performance.now() - this.listUsedAt > LIST_IS_IN_USE_MILLISECONDS) row.scrollIntoView({ block: "nearest" });
+    if (!this.segmentList.matches(":hover")) row.scrollIntoView({ block: "nearest" });
   }
 
   // Mouse and keys.
