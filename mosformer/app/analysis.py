@@ -177,7 +177,8 @@ def reviewers_agreement(cases: Sequence[Case], phases: Sequence[Phase]) -> dict[
     both = {case.id: (case.heads["first"], case.heads["second"]) for case in twice}
     for case in twice:
         first, second = both[case.id]
-        confusion = confusion_matrix(*(per_second(each.segments, case.seconds) for each in (first, second)), size)
+        one, other = (per_second(each.segments, case.seconds) for each in (first, second))
+        confusion = confusion_matrix(one, other, size)
         confusion[NOT_SURGERY_ID, NOT_SURGERY_ID] = 0  # or an hour of an empty theatre would pass for agreement
         confusions.append(confusion)
         names = {"name": case.name, "study_id": case.study_id, "first": first.reviewer, "second": second.reviewer}

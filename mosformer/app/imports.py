@@ -283,7 +283,7 @@ def attach_groups(db: Database, file: Path) -> dict[str, Any]:
     """Read a sheet with a row for each operation and a column for each way to group them. It replaces the last one."""
     cases = read_cases(db)
     names = {case.study_id: case for case in cases} | {case.name: case for case in cases}
-    dataset = Dataset.model_construct(video_file="{video}.mp4")
+    dataset = load_dataset("cholec80")  # Any will do, for the ways in which a name may be spelt.
 
     def operations_in(grid: Grid) -> tuple[int, dict[str, list[str]]]:
         """Find the column that names the most operations, outright if any does, since a running number fits too."""
@@ -331,7 +331,7 @@ def attach_groups(db: Database, file: Path) -> dict[str, Any]:
     kept = [
         heading
         for heading in columns.values()
-        if not all(own.get(heading) in (case.name, case.study_id) for case in cases if (own := groups.get(case.id)))
+        if any(groups.get(case.id, {}).get(heading, case.name) not in (case.name, case.study_id) for case in cases)
     ]
     distinct = {heading: len({own[heading] for own in groups.values() if heading in own}) for heading in kept}
     kept.sort(key=lambda heading: not 1 < distinct[heading] < len(groups))  # The first is shown by default.

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 from threading import Event
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from flask import Blueprint, Response, abort, current_app, request, send_file, send_from_directory
 from pydantic import Field, TypeAdapter
@@ -27,7 +27,6 @@ from mosformer.errors import InputError
 from mosformer.report.wording import NOT_A_DEVICE
 from mosformer.study.review import PAGES
 
-T = TypeVar("T")
 Json = dict[str, Any]
 Rectangle = Annotated[list[Annotated[float, Field(ge=0, le=1)]], Field(min_length=4, max_length=4)]
 # A browser has only six connections, and a video that it has stopped reading would hold one of them.
@@ -50,11 +49,11 @@ routes = Blueprint("study", __name__, static_folder="static")
 study: OpenStudy = LocalProxy(lambda: current_app.extensions["study"])  # type: ignore[assignment]
 
 
-def _sent(name: str, kind: type[T] | Any) -> T:
+def _sent(name: str, kind: Any) -> Any:
     return TypeAdapter(kind).validate_python(request.get_json().get(name))
 
 
-def _asked(name: str, kind: type[T] | Any) -> T:
+def _asked(name: str, kind: Any) -> Any:
     return TypeAdapter(kind).validate_python(request.args.get(name))
 
 

@@ -175,10 +175,9 @@ def _recognise(folder: StudyFolder, trained: TrainedModel) -> None:
 
 def _recognise_one(folder: StudyFolder, case: Case, model: Model, trained: TrainedModel) -> None:
     operation = case.operation(folder, is_anonymous=True)
-    found = recognise(model, operation)
-    phases, confidences = (
-        np.pad(each, (0, max(case.seconds - len(each), 0)), "edge")[: case.seconds] for each in found
-    )
+    phases, confidences = recognise(model, operation)
+    seconds = np.minimum(np.arange(case.seconds), len(phases) - 1)  # since it may count one more, or one less
+    phases, confidences = phases[seconds], confidences[seconds]
     parts = case.named_parts(is_anonymous=True)
     result = Result(operation, Prediction(case.study_id, model.phases, phases, confidences, parts=parts))
     flags = [flag for flag in recording_flags(result) if flag not in case.flags]
