@@ -19,7 +19,7 @@ from mosformer.formats.files import FIGURE_SUFFIXES, require_suffix
 from mosformer.report.scores import describe_outcome, gains_table
 from mosformer.report.table_files import TABLE_SUFFIXES, to_text, write_table_file
 from mosformer.report.tables import durations_table
-from mosformer.report.wording import counted, describe_protocols
+from mosformer.report.wording import counted, describe_accuracy, describe_protocols
 
 _BOOTSTRAP = BootstrapSettings()
 _TEXT_WIDTH = 100
@@ -43,10 +43,7 @@ def main(arguments: Namespace) -> None:
     title, protocol = dataset.title or arguments.dataset, arguments.protocol or dataset.protocol
     truth = Truth(arguments.truth, dataset, arguments.fps)
     results, reference = OutsideResults(truth, folders, title, protocol, arguments.partial), next(iter(folders))
-    on_scores = (
-        f"Scores are on {counted(len(results.test_labels), 'video')}, in percent, without relaxed boundaries. Accuracy "
-        f"is the mean ± the standard deviation over videos (population form). {describe_protocols([protocol])}"
-    )
+    on_scores = f"{describe_accuracy(counted(len(results.test_labels), 'video'))} {describe_protocols([protocol])}"
     table = gains_table("comparison", "Comparison of predictions", [results], reference, _BOOTSTRAP, on_scores)
     for path in arguments.output:
         if path.suffix.lower() in TABLE_SUFFIXES:

@@ -109,7 +109,8 @@ class LatexSettings(Section):
                     raise ValueError(f"columns.{table}: unknown column {name!r}; {suggest(name, columns[table])}")
         headings = [heading for own in columns.values() for heading in own]
         for name in self.headings.keys() - set(headings):
-            raise ValueError(f"headings: unknown column {name!r}; {suggest(name, headings)}")
+            known = [heading for heading in headings if heading not in _PHASES]
+            raise ValueError(f"headings: unknown column {name!r}; {suggest(name, known)}")
         return self
 
     @model_validator(mode="after")

@@ -12,6 +12,7 @@ from string import ascii_letters
 from typing import NamedTuple
 
 from mosformer.config.reports import QUOTED_ROWS, LatexSettings
+from mosformer.config.settings import with_count
 from mosformer.errors import InputError, suggest
 from mosformer.runs.comparison import Panel
 
@@ -151,7 +152,12 @@ def cell_lines(cell: Cell) -> list[str]:
 
 def as_asked(table: Table, settings: LatexSettings) -> Table:
     """Give a table the user's caption and columns of ticks, which every format shows."""
-    components, caption = settings.ticks.get(table.name, {}), settings.captions.get(table.name)
+    counts = {None, *(row.training_videos for block in table.blocks for row in block.panel.rows)}
+    components = {  # a variant has a row for each number of training videos
+        heading: {with_count(name, count) for name in names for count in counts}
+        for heading, names in settings.ticks.get(table.name, {}).items()
+    }
+    caption = settings.captions.get(table.name)
 
     def ticked(line: Line) -> Line:
         ticks = [[Value(1, TICK) if line.variant in rows else Value(0, "")] for rows in components.values()]

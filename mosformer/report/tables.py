@@ -163,7 +163,34 @@ class Tables:
 
     def cost(self) -> Table:
         assert self.costs
-        return cost_table(self.datasets, self.costs, self.stale)
+        measured = COSTS.read_json(self.costs)
+        hardware = {_hardware(row) for results in self.datasets for row in results.panel.rows if _was_trained(row)}
+
+        def lines(results: Results) -> Iterator[Line]:
+            for row in results.panel.rows:
+                accuracy, cost = results.summary(row).mean["accuracy"], measured["models"].get(row.runs[0].folder, {})
+                cells = [
+                    [Value(accuracy, merit=round(accuracy, 1))],
+                    _figure(cost.get("parameters"), unit=1e6),
+                    _figure(cost.get("operations"), unit=1e9),
+                    _figure(_training_seconds(row), unit=60, competes=False),
+                    _figure(cost.get("live_seconds"), unit=1e-3, competes=False),
+                ]
+                line = self._line(row, cells)
+                has_note = len(hardware) > 1 and _was_trained(row)
+                yield line._replace(notes=[*line.notes, f"Trained on {_hardware(row)}."]) if has_note else line
+
+        caption = (
+            "Accuracy is in percent. Parameters and operations are those of all stages, and operations are those of "
+            "the matrix products and convolutions for one second of video. Training time is that of one run, with its "
+            "earlier stages and validation, but without computing features or cross-fitted copies. A live frame is "
+            "the median time to recognise one more second. Times vary from run to run, so none is marked as the best."
+        )
+        remarks = [f"Trained on {each}." for each in hardware if len(hardware) == 1]
+        if measured["models"]:
+            remarks.append(f"Live frames were timed on {measured['device']}.")
+        blocks = blocks_of(self.datasets, lines)
+        return Table("cost", "What each method costs", caption, TABLE_COLUMNS["cost"], blocks, remarks)
 
     def table3(self) -> Table:
         def lines(results: Results) -> Iterator[Line]:
@@ -338,36 +365,6 @@ def _agreement(found: Agreement | None, has_bias: bool = True) -> list[Cell]:
 
 def _code(phase: int) -> str:
     return "unlabelled" if phase == UNLABELLED else f"P{phase + 1}"
-
-
-def cost_table(datasets: Sequence[Results], costs: Path, stale: Collection[str]) -> Table:
-    measured = COSTS.read_json(costs)
-    hardware = {_hardware(row) for results in datasets for row in results.panel.rows if _was_trained(row)}
-
-    def lines(results: Results) -> Iterator[Line]:
-        for row in results.panel.rows:
-            accuracy, cost = results.summary(row).mean["accuracy"], measured["models"].get(row.runs[0].folder, {})
-            cells = [
-                [Value(accuracy, merit=round(accuracy, 1))],
-                _figure(cost.get("parameters"), unit=1e6),
-                _figure(cost.get("operations"), unit=1e9),
-                _figure(_training_seconds(row), unit=60, competes=False),
-                _figure(cost.get("live_seconds"), unit=1e-3, competes=False),
-            ]
-            line = line_of(row, cells, stale)
-            has_note = len(hardware) > 1 and _was_trained(row)
-            yield line._replace(notes=[*line.notes, f"Trained on {_hardware(row)}."]) if has_note else line
-
-    caption = (
-        "Accuracy is in percent. Parameters and operations are those of all stages, and operations are those of the "
-        "matrix products and convolutions for one second of video. Training time is that of one run, with its earlier "
-        "stages and validation, but without computing features or cross-fitted copies. A live frame is the median time "
-        "to recognise one more second. Times vary from run to run, so none is marked as the best."
-    )
-    remarks = [f"Trained on {each}." for each in hardware if len(hardware) == 1]
-    if measured["models"]:
-        remarks.append(f"Live frames were timed on {measured['device']}.")
-    return Table("cost", "What each method costs", caption, TABLE_COLUMNS["cost"], blocks_of(datasets, lines), remarks)
 
 
 def _figure(amount: float | None, unit: float, competes: bool = True) -> list[Value]:

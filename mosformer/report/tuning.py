@@ -70,9 +70,8 @@ def draw_tuning(grids: Sequence[Grid], settings: GridSettings, *paths: Path, lay
     """Plot each grid's scores against its first setting, with a line for each combination of the others."""
     sheet, parts = style.sheet_of(layout), []
     for grid in grids:
-        title = sheet.title(f"{style.panel_title(grid.panel)}: {_name(grid)}")
-        inches = style.text_inches(title) + _PLOT_INCHES + sheet.legend_inches([*_curves(grid), _BEST])
-        parts.append(style.Part(inches, partial(_draw, grid, settings, title, sheet)))
+        title = f"{style.panel_title(grid.panel)}: {_name(grid)}"
+        parts.append(sheet.plot(title, _PLOT_INCHES, [*_curves(grid), _BEST], partial(_draw, grid, settings)))
     style.save_figure(parts, sheet, paths)
 
 
@@ -88,7 +87,7 @@ def _tick(value: object) -> str:
     return describe_point(value).replace(", ", "\n") if isinstance(value, Mapping) else str(value)
 
 
-def _draw(grid: Grid, settings: GridSettings, title: str, sheet: style.Sheet, figure: SubFigure) -> None:
+def _draw(grid: Grid, settings: GridSettings, figure: SubFigure) -> style.Keys:
     axes, scores, metric = figure.subplots(), read_point_scores(grid.scores), settings.metric
     setting, best = next(iter(grid.points[0])), rank_points(scores, settings)[0]
     keys: dict[str, Artist] = {}
@@ -101,8 +100,6 @@ def _draw(grid: Grid, settings: GridSettings, title: str, sheet: style.Sheet, fi
             if index == best:
                 (star,) = axes.plot(place, means[place], "k*", markersize=11, fillstyle="none", markeredgewidth=0.7)
         axes.set_xticks(range(len(indices)), [_tick(grid.points[index][setting]) for index in indices])
-    figure.suptitle(title)
     axes.set(xlabel=setting, ylabel=_heading(metric) + ("" if metric in _IN_SECONDS else " (%)"))
     axes.margins(0.08, 0.15)
-    axes.spines[["top", "right"]].set_visible(False)
-    sheet.add_legend(figure, {**keys, _BEST: star})
+    return {**keys, _BEST: star}

@@ -87,12 +87,18 @@ def describe_runs(datasets: Sequence[Results]) -> str:
     )
 
 
+def describe_accuracy(videos: str) -> str:
+    return (
+        f"Scores are on {videos}, in percent, without relaxed boundaries. Accuracy is the mean ± the standard "
+        "deviation over videos (population form)."
+    )
+
+
 def describe_scores(datasets: Sequence[Results]) -> str:
     used = {results.panel.protocol for results in datasets}
     last_column = "The last score is Jaccard when pooled and F1 when per-video. " if len(used) > 1 else ""
     return (
-        "Scores are on the test videos, in percent, without relaxed boundaries. Accuracy is the mean ± the standard "
-        f"deviation over videos (population form). {describe_runs(datasets)} {describe_splits(datasets)} "
+        f"{describe_accuracy('the test videos')} {describe_runs(datasets)} {describe_splits(datasets)} "
         f"{last_column}{describe_protocols(used)}"
     )
 

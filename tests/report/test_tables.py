@@ -319,3 +319,10 @@ def test_each_phase_and_the_confusion_matrix_are_in_the_tables_and_the_metrics(t
     metrics = pd.read_parquet("metrics.parquet").query("split == 'test' and protocol == 'pooled'").set_index("metric")
     assert metrics.value[["recall_P1", "f1_P2", "confusion_P1_P2", "confusion_P2_P1"]].tolist() == [50, 80, 2, 0]
     assert not {"recall_P3", "duration_bias"} & set(metrics.index)
+
+
+def test_a_variants_ticks_hold_for_each_number_of_training_videos(tables):
+    latex = {"ticks": {"table1": {"Deep": "deep"}}}
+    built = tables(**ABLATION | {"preset": "paper", "use_datasets": "cholec80"}, training_videos=[2, 4], latex=latex)
+    ticked = [row["Method"] for row in records(built.build("table1")) if row["Deep"] == "1"]
+    assert ticked == ["deep (2 videos)", "deep (4 videos)"]
