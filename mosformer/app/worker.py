@@ -47,6 +47,7 @@ from mosformer.inference.model import Model
 from mosformer.layers.device import named_device
 from mosformer.methods.models import load
 from mosformer.predict import Prediction
+from mosformer.skimming import GLANCE_EVERY
 from mosformer.study.results import Result, prediction_flags, recording_flags
 from mosformer.study.review import as_segments
 from mosformer.study.run import recognise
@@ -100,6 +101,7 @@ def _write_project(folder: StudyFolder, cases: Sequence[Case], classes: Mapping[
         "title": "this study",
         "source": ["labels", *(path for paths in parts.values() for path in paths)],
         "parts": parts,
+        "frames_every": GLANCE_EVERY,
         "phases": list(classes.values()),
         "labels": {"file": f"{{video}}{CORRECTION_SUFFIX}"},
         "corrections": {"folder": "corrections"},

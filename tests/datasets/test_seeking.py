@@ -8,12 +8,14 @@ import numpy as np
 import pytest
 
 from mosformer.config.dataset import FrameSettings
+from mosformer.config.settings import load_settings
 from mosformer.datasets.recordings import recording_at
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.video.extraction import extract_frames, look_through, read_frames
 from mosformer.datasets.video.seeking import SeekingReader, in_parallel
 from mosformer.errors import InputError
 from mosformer.formats.stores import open_frames
+from mosformer.plan.plan import Plan
 from tests.support import encode
 from tests.videos import ffmpeg, flat_colour, numbered_frames, read_numbers, stereo_frames, with_gaps, with_sound
 
@@ -156,6 +158,18 @@ def test_a_sparse_store_repeats_each_picture_until_the_next(tmp_path, keyint):
     path = film(tmp_path / "a.mp4", *h264(keyint), seconds=11)
     assert extract_frames(SourceFile(path), tmp_path / "store", FrameSettings(size=96, every=4)) == 11
     assert read_numbers(open_frames(tmp_path / "store")[:]) == [*[0] * 4, *[40] * 4, 80, 80, 100]
+
+
+def test_a_dataset_keeps_sparse_stores_apart_from_whole_ones(tmp_path, monkeypatch):
+    def data(**more):
+        settings = {"preset": "laptop", "use_datasets": "cholec80", "datasets": {"cholec80": more}}
+        (planned,) = Plan(load_settings(settings)).data.values()
+        return planned
+
+    monkeypatch.chdir(tmp_path)
+    whole, sparse = data(), data(frames_every=4)
+    assert (whole.frames.every, sparse.frames.every) == (1, 4)
+    assert whole.folder != sparse.folder
 
 
 def test_no_picture_waits_for_the_garbage_collector(tmp_path):

@@ -121,7 +121,8 @@ def test_from_an_empty_folder_to_the_figure(open_browser, tmp_path, monkeypatch)
     monkeypatch.chdir(tmp_path)
     record()
     with running_app(tmp_path / "study") as address, open_browser(tmp_path / "browser") as browser:
-        Path("study/settings.yaml").write_text(yaml.safe_dump(tiny_encoder(tmp_path)))
+        each_second = {"datasets": {"study": {"frames_every": 1}}}  # These phases last seconds, and not minutes.
+        Path("study/settings.yaml").write_text(yaml.safe_dump(tiny_encoder(tmp_path) | each_second))
         resize(browser, 1366, 650)
         browser.get(address)
         set_up(browser)
