@@ -22,7 +22,7 @@ from tests.jobs import plan_here, run_pending_jobs
 from tests.workflow.support import jobs, snakemake
 
 KEPT = ("**/*.frames", "labels/*/*", "runs/**/model.safetensors", "runs/**/*.parquet", "cases/*/*")
-REPORTING = {"read_predictions", "metrics", "table", "publish_metrics", "publish_table", "total"}
+REPORTING = {"record_origin", "read_predictions", "metrics", "table", "publish_metrics", "publish_table", "total"}
 
 
 @pytest.mark.parametrize("variant", ["M", "frozen"])

@@ -86,7 +86,7 @@ def test_a_figure_fits_the_narrowest_page_in_type_that_can_be_read(full_report, 
         width, height = page.get_size_inches()
         assert (25.4 * width, 25.4 * height <= 190) == (pytest.approx(122), True)
         assert {text.get_fontsize() for text in page.findobj(Text) if text.get_text()} == {7}
-        drawn = page.get_tightbbox()
+        drawn = page.get_tightbbox().padded(-1e-9)  # an empty margin reaches the very edge, but for rounding
         assert (drawn.x0 >= 0, drawn.x1 <= width, drawn.y0 >= 0, drawn.y1 <= height) == (True,) * 4
     assert (b"/FontFile2" in path.read_bytes(), b"/Type3" in path.read_bytes()) == (True, False)
 
