@@ -45,13 +45,13 @@ one_frame_a_second = frames()
 @pytest.fixture(autouse=True)
 def own_methods(tmp_path, monkeypatch):
     """Works in a folder with the manual's two methods, and with two changes that spoil the first."""
-    gru, window, *_ = documented("own-method.md", "python")
-    answer = "return logits[0, 0].softmax(dim=0)"
+    lstm, window, *_ = documented("own-method.md", "python")
+    answer = "return self.advance(second[None])[0]"
     modules = {
-        "exported_gru": gru,
+        "exported_lstm": lstm,
         "exported_window": window,
-        "forgetful": gru.replace('{"hidden": self.hidden}', "{}"),
-        "branching": gru.replace(answer, f"{answer} if second.sum() > 1 else torch.ones(3) / 3"),
+        "forgetful": lstm.replace('{"hidden": self.hidden, "cell": self.cell}', "{}"),
+        "branching": lstm.replace(answer, f"{answer} if second.sum() > 1 else torch.ones(3) / 3"),
     }
     for name, text in modules.items():
         (tmp_path / f"{name}.py").write_text(text)
@@ -98,7 +98,7 @@ MODELS = {
     "M": lambda: scrambled_model(backbone={"form": "hta_kca"}, window={"stride": 3}),
     "baseline": lambda: scrambled_model("baseline", backbone={"form": "base", "depth": 1}),
     "L on features": lambda: stirred("mosformer", {**TINY_MODEL, "impressions": OFF}, **ON_FEATURES),
-    "the manual's GRU": lambda: stirred("exported_gru:Gru", {}, **ON_FEATURES),
+    "the manual's LSTM": lambda: stirred("exported_lstm:Lstm", {}, **ON_FEATURES),
     "the manual's windows": lambda: stirred("exported_window:Linear", {}, **ON_FEATURES),
 }
 
@@ -197,9 +197,9 @@ def test_so_is_e_on_top_of_one(export):
 )
 def test_a_failed_export_leaves_the_earlier_file(export, tmp_path, module, message):
     (tmp_path / "model.onnx").write_text("earlier")
-    status, output, errors = export(stirred(f"{module}:Gru", {}, **ON_FEATURES))
+    status, output, errors = export(stirred(f"{module}:Lstm", {}, **ON_FEATURES))
     assert (status, output, len(errors.splitlines())) == (2, "", 1)
-    assert f"{module}:Gru {message}" in errors
+    assert f"{module}:Lstm {message}" in errors
     assert [path.read_text() for path in tmp_path.glob("*.onnx")] == ["earlier"]
 
 
