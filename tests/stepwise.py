@@ -34,9 +34,9 @@ class Training(mosformer.WindowTask):
         GIVEN[self.model.description.method, "train"] = self.data
         return functional.cross_entropy(self.model(batch.inputs), batch.phases)
 
-    def tally(self, validation):
+    def score_videos(self, validation):
         GIVEN[self.model.description.method, "validation"] = validation
-        return super().tally(validation)
+        return super().score_videos(validation)
 
     def optimiser(self):
         return torch.optim.SGD(self.model.trained_parameters().values(), lr=0.1)

@@ -1,3 +1,5 @@
+"""`mosformer bench` measures this machine's speed against the targets."""
+
 import resource
 import sys
 import tempfile

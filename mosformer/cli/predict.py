@@ -1,3 +1,5 @@
+"""`mosformer predict` recognises the phases of recordings, or of a live stream."""
+
 import json
 from argparse import Namespace
 from itertools import chain

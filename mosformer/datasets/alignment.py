@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 
 
 class ReadLabels(NamedTuple):
-    """A fold's labels as its files give them, before they are cut to the videos."""
+    """These are a fold's labels as its files give them, before they are cut to the videos."""
 
     phases: dict[str, Phases]
     splits: UsedSplits
@@ -75,7 +75,7 @@ def gather_labels(dataset: Dataset, source: Source) -> ReadLabels:
 
 
 def label_files_origin(dataset: Dataset, source: Source, names: Iterable[str] = ()) -> Origin:
-    """What `gather_labels` reads, or just the files with these `names`; nothing if none of it is at hand."""
+    """Describe the files that `gather_labels` reads, or just those with these `names`, as far as they are at hand."""
     files = [file for name in names or label_names(dataset, source) for file in source.matches(name)]
     files = [file for file in files if file.path.exists()]
     if not files:
@@ -87,7 +87,7 @@ def label_files_origin(dataset: Dataset, source: Source, names: Iterable[str] = 
 
 
 def alignment_origin(labels: ReadLabels, store_digests: Mapping[str, str]) -> Origin:
-    """What each of the hashes follows from. With it, a change is noticed even after some stores were deleted."""
+    """Describe what each hash follows from, so that a change is noticed even after some stores were deleted."""
     origin: Origin = {}
     for split in SPLITS:
         videos = labels.splits.of(split)
@@ -121,7 +121,7 @@ def align_labels(dataset: Dataset, labels: ReadLabels, stores_folder: Path, fold
 
 
 def split_hashes(split: Split, labels: ReadLabels, stores: Mapping[str, Store]) -> dict[str, str]:
-    """The hashes of a split's aligned labels and of its stores, as a run records them."""
+    """Return the hashes of a split's aligned labels and of its stores, as a run records them."""
     of_labels, of_frames = hashlib.sha256(), hashlib.sha256()
     for video in labels.splits.of(split):
         aligned = _up_to_last_label(labels.up_to(video, len(stores[video])))
@@ -135,7 +135,7 @@ def _up_to_last_label(phases: Phases) -> Phases:
 
 
 def overlap(phases: Phases, video_seconds: int, dataset: Dataset, origin: object) -> tuple[int, int]:
-    """From the first labelled second to just after the last one that has a frame."""
+    """Return the first labelled second, and the second after the last labelled one that has a frame."""
     phases = ended_at(phases, video_seconds)
     lengths = f"{origin}: the labels end at {len(phases)} s, but the video at {video_seconds} s"
     if not lengths_fit(len(phases), video_seconds, dataset.length_tolerance):

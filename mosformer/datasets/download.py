@@ -28,6 +28,8 @@ _PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
 
 
 class _TryAgain(Exception):
+    """This fault may pass. The server may have asked for a `pause` first."""
+
     def __init__(self, cause: str, pause: float = 0) -> None:
         super().__init__(cause)
         self.pause = pause

@@ -14,7 +14,7 @@ _CONFIGURATIONS = ("preprocessor_config.json", "open_clip_config.json", "config.
 
 
 def weights_path(name: str, download_folder: str) -> Path:
-    """Where a local file is, or where the copy of a repository on the Hugging Face hub goes."""
+    """Return where a local file is, or where the copy of a repository on the Hugging Face hub goes."""
     if name.startswith(HUB_PREFIX):
         return Path(
             download_folder, "weights", name.removeprefix(HUB_PREFIX).replace("/", "--") + ".weights"

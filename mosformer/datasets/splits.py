@@ -14,12 +14,14 @@ from mosformer.formats.origins import Origin, contents
 
 
 class _DataOnlyUnpickler(pickle.Unpickler):
+    """This unpickler refuses every class and function, so that no code can run."""
+
     def find_class(self, module: str, name: str) -> NoReturn:
         raise pickle.UnpicklingError(f"it asks to run {module}.{name}, and only plain data is allowed")
 
 
 def read_split_pickle(file: SourceFile) -> dict[str, Any]:
-    """One of BernBypass70's split files, which maps each video to its frames."""
+    """Read one of BernBypass70's split files, which maps each video to its frames."""
     stream = io.BytesIO(file.read())
     try:
         content = _DataOnlyUnpickler(stream).load()

@@ -32,7 +32,7 @@ _FOLDS = 5
 
 
 def draw_course(phases: int, seconds_per_phase: int, rng: Generator) -> Phases:
-    """Phases in their usual order, except that some are skipped and some come back."""
+    """Draw the phases in their usual order, except that some are skipped and some come back."""
     order = [0]
     for phase in range(1, phases):
         if phase < phases - 1 and rng.random() < _SKIP_CHANCE:
@@ -45,7 +45,7 @@ def draw_course(phases: int, seconds_per_phase: int, rng: Generator) -> Phases:
 
 
 def _hues(phases: int) -> list[float]:
-    """Each phase's tissue colour. Every third phase from the fifth on is the near twin of an earlier one."""
+    """Return each phase's tissue colour. Every third phase from the fifth on nearly repeats an earlier one."""
     twins = range(_TWIN_DISTANCE + 1, phases, _TWIN_DISTANCE)
     distinct = [phase for phase in range(phases) if phase not in twins]
     hues = {phase: index / len(distinct) for index, phase in enumerate(distinct)}
@@ -56,7 +56,7 @@ def _hues(phases: int) -> list[float]:
 
 
 def film(course: Phases, phases: int, rng: Generator) -> Iterator[Pixels]:
-    """Each second's pictures: drifting tissue and a moving instrument, seen through a round endoscope."""
+    """Yield each second's pictures: drifting tissue and a moving instrument, seen through a round endoscope."""
     y, x = (np.mgrid[:HEIGHT, :WIDTH] - np.array([HEIGHT, WIDTH])[:, None, None] / 2) / (HEIGHT / 2)
     in_view = (np.hypot(x, y) < rng.uniform(1.0, 1.25))[..., None]
     hue_shift, saturation, light = rng.normal(0, _VIDEO_HUE_SPREAD), *rng.uniform((0.45, 0.6), (0.75, 0.95))
@@ -143,7 +143,7 @@ def _entry(start: int, stop: int, name: str, label: int) -> dict[str, object]:
 
 
 def _write_split_files(folder: Path, labels: dict[str, Phases], dataset: Dataset, fold: int) -> None:
-    """Splits in BernBypass70's proportions, 4:1:2. Each fold moves them on by a seventh."""
+    """Write splits in BernBypass70's proportions, 4:1:2. Each fold moves them on by a seventh."""
     if dataset.random_splits or dataset.splits:
         return
     count = len(labels)

@@ -29,7 +29,7 @@ _SLACK = 1e-6  # for rounding, when frames are turned into seconds
 
 
 class WantedTracks(Section):
-    """The tracks that a training on one fold reads."""
+    """These are the tracks that a training on one fold reads."""
 
     name: str  # the dataset's
     dataset: Dataset  # of that fold

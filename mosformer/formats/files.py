@@ -118,7 +118,7 @@ def decode_text(content: bytes, origin: object) -> str:
 
 @dataclass(frozen=True)
 class Format:
-    """A kind of file that we write. Its name and version are stored in the file's metadata."""
+    """A format is a kind of file that we write. Its name and version are stored in the file's metadata."""
 
     name: str
     version: int
@@ -134,7 +134,7 @@ class Format:
         return self.check(path.read_bytes(), path)
 
     def check(self, stamp: str | bytes | None, path: Path) -> dict[str, Any]:
-        """The details in a file's stamp, once it is known to be a format that this release reads."""
+        """Return the details in a file's stamp, or refuse a format that this release cannot read."""
         try:
             details = dict(json.loads(stamp or ""))
             name, version = details.pop("format"), int(details.pop("version"))

@@ -37,7 +37,7 @@ _DEAD_AFTER_SECONDS = 180  # NFS may show a file as it was a minute ago
 
 
 def read_log(path: Path) -> str:
-    """Its whole lines. It is empty until the job has started."""
+    """Return a log's whole lines. There are none until the job has started."""
     try:
         text = path.read_text("utf-8", errors="replace")
     except OSError:
@@ -46,7 +46,7 @@ def read_log(path: Path) -> str:
 
 
 def messages(log: str, level: str) -> list[str]:
-    """Those of one level, without their tracebacks."""
+    """List a log's messages of one level, without their tracebacks."""
     _, *parts = _ENTRY_START.split(log)
     entries = zip(parts[::2], parts[1::2], strict=True)
     return [
@@ -55,7 +55,7 @@ def messages(log: str, level: str) -> list[str]:
 
 
 def failure_to_start(printed: str) -> str | None:
-    """The last error among a job's imports. The job has no log by then, so only what it printed has the traceback."""
+    """Find the last error among a job's imports. The job has no log by then, so only its output can tell."""
     return next(reversed(_FAILED_IMPORT.findall(printed)), None)
 
 
@@ -94,7 +94,7 @@ def beating(path: Path, details: Callable[[], Mapping[str, Any]] = dict) -> Iter
 
 
 def read_heartbeat(path: Path) -> dict[str, Any] | None:
-    """Its details, or none if no process is keeping it fresh. One that was killed leaves its file behind."""
+    """Return a heartbeat's details, or None if no process keeps it fresh. A killed one leaves its file behind."""
     try:
         age, beat = time.time() - path.stat().st_mtime, HEARTBEAT.read_json(path)
     except (InputError, OSError):

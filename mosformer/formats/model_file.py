@@ -1,6 +1,9 @@
 """What a model file's header tells without torch: its checksum and, for a final model, its card."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
@@ -10,22 +13,34 @@ from mosformer.formats.files import METADATA_KEY, Format, require_file
 
 # Version 2 names the method and the earlier stages. Version 1 is MoSFormer's, which their defaults describe.
 MODEL_FILE = Format("model file", 2)
+RESUME_STATE = Format("resume state", 1)
 
 FEWEST_HELD_OUT = 5  # operations, from which a card can tell that durations need no review
 
 
-def read_metadata(path: Path) -> dict[str, str]:
+@contextmanager
+def open_safetensors(path: Path, framework: str = "numpy") -> Iterator[Any]:
     require_file(path)
     try:
-        with safe_open(path, framework="numpy") as file:
-            return file.metadata() or {}
+        with safe_open(path, framework) as file:
+            yield file
     except SafetensorError as error:
         raise InputError(f"{path}: is damaged or not a safetensors file ({error})") from None
 
 
+def read_metadata(path: Path) -> dict[str, str]:
+    with open_safetensors(path) as file:
+        return file.metadata() or {}
+
+
+def read_details(path: Path, kind: Format = MODEL_FILE) -> dict[str, Any]:
+    """Return what one of our files of tensors holds beside them."""
+    return kind.check(read_metadata(path).get(METADATA_KEY), path)
+
+
 def model_checksum(path: Path) -> str:
-    """That of its weights and description, so the same training gives the same one again."""
-    return str(MODEL_FILE.check(read_metadata(path).get(METADATA_KEY), path)["checksum"])
+    """Return the checksum of a model's weights and description. The same training gives the same one again."""
+    return str(read_details(path)["checksum"])
 
 
 def is_model_file(path: Path) -> bool:
@@ -39,7 +54,7 @@ def is_safetensors(path: Path) -> bool:
 
 
 class Agreement(Section):
-    """Of the predicted with the true, in seconds."""
+    """This says how well predicted times agree with the true ones, in seconds."""
 
     operations: int
     error: float  # the mean absolute one
@@ -48,7 +63,7 @@ class Agreement(Section):
 
 
 class HeldOut(Section):
-    """The same recipe's scores on operations that it was not trained on."""
+    """These are the same recipe's scores on operations that it was not trained on."""
 
     title: str
     notes: list[str]
@@ -61,12 +76,16 @@ class HeldOut(Section):
 
 
 class PhaseInData(Section):
+    """This says how much of one phase the training data has, and which phases come next."""
+
     operations: int
     seconds: int
     followed_by: list[str]
 
 
 class ModelCard(Section):
+    """This is what a final model's file says of its data and its scores. It names no video, user or path."""
+
     dataset: str  # its title, with any caveat
     operations: int
     reviewed: int  # how many of them have a model's corrected predictions as their labels
@@ -80,5 +99,5 @@ class ModelCard(Section):
 
 
 def read_card(model: Path) -> ModelCard | None:
-    card = MODEL_FILE.check(read_metadata(model).get(METADATA_KEY), model).get("card")
+    card = read_details(model).get("card")
     return ModelCard.parse(card, model) if card else None

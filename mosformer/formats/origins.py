@@ -43,12 +43,12 @@ def contents(origin: Mapping[str, Any]) -> list[object]:
 
 
 def source_record(store: Path) -> Path:
-    """What stands for a dataset's own store in the functions above. Its record must outlive the store's folder."""
+    """Return the path that stands for a dataset's store here, since its record must outlive the store's folder."""
     return store.parents[2] / "sources" / store.parent.name / store.stem
 
 
 class Ledger:
-    """The origin records as planning sees them. It holds back new ones, since planning itself writes nothing."""
+    """This holds the origin records during planning. It keeps new ones back, since planning writes nothing."""
 
     def __init__(self) -> None:
         self._unwritten: dict[Path, Origin] = {}

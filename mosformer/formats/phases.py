@@ -18,7 +18,7 @@ def lengths_fit(first: float, second: float, tolerance: float) -> bool:
 
 
 def find_segments(phases: Phases) -> list[tuple[int, int, int]]:
-    """The start, stop and phase of each labelled run of seconds."""
+    """List the start, stop and phase of each labelled run of seconds."""
     starts = np.flatnonzero(np.diff(phases, prepend=UNLABELLED)).tolist()
     runs = pairwise([*starts, len(phases)])
     return [(start, stop, int(phases[start])) for start, stop in runs if phases[start] != UNLABELLED]

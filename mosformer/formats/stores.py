@@ -48,7 +48,7 @@ def _read_header(path: Path) -> _Header:
 
 
 class Store:
-    """A read-only sequence: `store[s]` is second s."""
+    """A store is a read-only sequence, in which `store[s]` is second s."""
 
     def __init__(self, path: Path, header: _Header) -> None:
         self.path, self.shape, self.dtype = path, header.shape, header.dtype
@@ -73,7 +73,7 @@ class Store:
         return open_frames, (self.path,)
 
     def copies(self) -> "list[Store | NDArray[Any]]":
-        """All its seconds, and then those of each altered copy, where features were stored with such."""
+        """Return all its seconds, and then those of each augmented copy that was stored with them."""
         has_copies = self._frames.ndim == 3  # seconds × copies × channels
         return list(self._frames.swapaxes(0, 1)) if has_copies else [self]
 
@@ -99,7 +99,7 @@ class TokenStore(Store):
 
 
 class Stores(Section):
-    """A folder with a store for each video."""
+    """This names a folder with a store for each video."""
 
     folder: Path
     are_encoded: bool = False  # whether they hold an encoder's features, and not the dataset's own input

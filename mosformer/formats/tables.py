@@ -33,7 +33,7 @@ def write_table(path: Path, table: pa.Table, kind: Format, **details: Any) -> No
 
 
 def read_table(path: Path, kind: Format) -> tuple[pa.Table, dict[str, Any]]:
-    """The table, and the details that it was written with."""
+    """Return a table, and the details that it was written with."""
     require_file(path)
     try:
         with path.open("rb") as file:
@@ -46,7 +46,7 @@ def read_table(path: Path, kind: Format) -> tuple[pa.Table, dict[str, Any]]:
 
 @dataclass(frozen=True)
 class Timeline:
-    """The seconds from `start` up to `stop`, in the video's own numbering. It tells nothing of phases."""
+    """A timeline is a video's seconds from `start` up to `stop`, which have both labels and frames."""
 
     video: str
     split: Split
@@ -79,7 +79,7 @@ def hashes_path(folder: Path) -> Path:
 
 
 def read_hashes(folder: Path, splits: Iterable[Split] = SPLITS) -> dict[str, str]:
-    """The hashes of the labels and frames of `splits`; nothing if the labels have yet to be aligned."""
+    """Return the hashes of the labels and frames of `splits`. There are none until the labels are aligned."""
     path = hashes_path(folder)
     return of_splits(DATA_HASHES.read_json(path), splits) if path.exists() else {}
 
@@ -139,7 +139,7 @@ def read_label_table(path: Path) -> dict[str, Phases]:
 
 
 def phases_by_video(table: pa.Table) -> dict[str, Phases]:
-    """Each video's phases from its second 0, unlabelled where the table has no row."""
+    """Return each video's phases from its second 0. They are unlabelled where the table has no row."""
     videos = table["video"].combine_chunks().dictionary_encode()
     owners, seconds, phases = videos.indices.to_numpy(), table["second"].to_numpy(), table["phase"].to_numpy()
     # One sort finds every video's rows. A search for each would take the square of their number.
@@ -153,7 +153,7 @@ def phases_by_video(table: pa.Table) -> dict[str, Phases]:
 
 
 def output_details(caveat: str, is_offline: bool) -> dict[str, Any]:
-    """What a file of predictions says of how they were made, where it is not online and from video."""
+    """Return what a file of predictions must say if they were not made online and from video."""
     return {key: value for key, value in {"input": caveat, "offline": is_offline}.items() if value}
 
 
@@ -165,10 +165,10 @@ def write_predictions(
     **details: Any,
 ) -> None:
     tables = []
-    for timeline, beliefs in zip(timelines, probabilities, strict=True):
+    for timeline, own in zip(timelines, probabilities, strict=True):
         seconds = np.arange(timeline.start, timeline.stop)
-        table = pa.table([[timeline.video] * len(seconds), seconds, beliefs.argmax(axis=1)], schema=PHASE_COLUMNS)
-        rows = pa.FixedSizeListArray.from_arrays(beliefs.ravel(), len(names))
+        table = pa.table([[timeline.video] * len(seconds), seconds, own.argmax(axis=1)], schema=PHASE_COLUMNS)
+        rows = pa.FixedSizeListArray.from_arrays(own.ravel(), len(names))
         tables.append(table.append_column("probabilities", rows))
     splits = {timeline.video: timeline.split for timeline in timelines}
     write_table(path, pa.concat_tables(tables), PREDICTION_TABLE, phases=list(names), splits=splits, **details)
@@ -179,7 +179,7 @@ def read_predictions(path: Path) -> dict[str, Phases]:
 
 
 def write_bare_predictions(path: Path, predictions: Mapping[str, Phases], names: Sequence[str]) -> None:
-    """Someone else's, which come without probabilities."""
+    """Write someone else's predictions, which come without probabilities."""
     write_table(path, phase_rows(predictions), PREDICTION_TABLE, phases=list(names))
 
 
@@ -190,7 +190,7 @@ def read_probabilities(path: Path) -> dict[str, NDArray[np.float32]]:
 
 
 def read_confidences(path: Path) -> dict[str, Confidences]:
-    """Each video's from its second 0, and 0 where the table has no row. Nothing if it has no probabilities."""
+    """Return each video's confidences from its second 0, or nothing if the table has no probabilities."""
     table, details = read_table(path, PREDICTION_TABLE)
     if "probabilities" not in table.column_names:
         return {}

@@ -11,13 +11,13 @@ from typing import IO, Any
 
 import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 from safetensors.torch import save_file
 from torch import Tensor
 
 from mosformer.errors import InputError
-from mosformer.formats.files import METADATA_KEY, Format, atomic, require_file
-from mosformer.formats.model_file import MODEL_FILE
+from mosformer.formats.files import METADATA_KEY, Format, atomic
+from mosformer.formats.model_file import MODEL_FILE, open_safetensors
 
 _make_numpy_scalar = np.float64().__reduce__()[0]
 _make_numpy_array = np.empty(0).__reduce__()[0]
@@ -45,7 +45,7 @@ OFFLINE = "offline/"  # before the names of the tensors that only a final model'
 
 
 def for_saving(tensors: Mapping[str, Tensor]) -> Weights:
-    """On the CPU and each in memory of its own, since safetensors refuses tied weights and views."""
+    """Copy tensors to the CPU, each into its own memory, since safetensors refuses tied weights and views."""
     return {
         name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
         for name, tensor in tensors.items()
@@ -69,7 +69,7 @@ def checksum(tensors: Mapping[str, Tensor], details: object = None) -> int:
 
 
 def read_checked(path: Path, kind: Format, covered: str = "") -> tuple[Weights, dict[str, Any]]:
-    """The tensors and details of one of our files. Its checksum is over the tensors and the detail `covered`."""
+    """Read the tensors and details of one of our files. Its checksum covers the tensors and the detail `covered`."""
     tensors, metadata = read_safetensors(path)
     details = kind.check(metadata.get(METADATA_KEY), path)
     if details.get("checksum") != checksum(tensors, details.get(covered)):
@@ -78,12 +78,8 @@ def read_checked(path: Path, kind: Format, covered: str = "") -> tuple[Weights, 
 
 
 def read_safetensors(path: Path) -> tuple[Weights, dict[str, str]]:
-    require_file(path)
-    try:
-        with safe_open(path, framework="pt") as file:
-            return {name: file.get_tensor(name) for name in list(file.keys())}, file.metadata() or {}
-    except SafetensorError as error:
-        raise InputError(f"{path}: is damaged or not a safetensors file ({error})") from None
+    with open_safetensors(path, "pt") as file:
+        return {name: file.get_tensor(name) for name in list(file.keys())}, file.metadata() or {}
 
 
 def read_pytorch_file(file: Path | IO[bytes], origin: object) -> Any:
@@ -99,7 +95,7 @@ def read_pytorch_file(file: Path | IO[bytes], origin: object) -> Any:
 
 
 def read_model_file(path: Path, offline: bool = False) -> tuple[Weights, Any]:
-    """Its weights and its model's description. With `offline`, those of that form if the file holds one beside."""
+    """Read a model's weights and description. With `offline`, read those of that form if the file holds one."""
     stored, details = read_checked(path, MODEL_FILE, covered="model")
     if not offline or "offline" not in details:
         return {name: tensor for name, tensor in stored.items() if not name.startswith(OFFLINE)}, details.get("model")

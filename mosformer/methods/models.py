@@ -13,8 +13,7 @@ from mosformer.config.files import read_usual_file
 from mosformer.config.method import DEFAULT_METHOD, EncoderSettings
 from mosformer.datasets.hub import HUB_PREFIX
 from mosformer.errors import InputError, list_some, suggest
-from mosformer.formats.files import METADATA_KEY
-from mosformer.formats.model_file import MODEL_FILE, ModelCard, is_safetensors, read_metadata
+from mosformer.formats.model_file import MODEL_FILE, ModelCard, is_safetensors, read_details
 from mosformer.formats.tensors import OFFLINE, Weights, checksum, for_saving, read_model_file, write_safetensors
 from mosformer.inference.model import Model
 from mosformer.layers.checkpoints import require_fit
@@ -207,7 +206,7 @@ def _named_modules(settings: Any) -> Iterator[str]:
 
 def _require_same_code(description: ModelDescription, file: Path, offline: bool) -> None:
     """Refuse weights that were trained with other code of the user's than is installed now."""
-    details = MODEL_FILE.check(read_metadata(file).get(METADATA_KEY), file)
+    details = read_details(file)
     recorded = details.get("provenance", details).get("code", {})  # a final model has no run's record
     if offline:
         recorded = details.get("offline", {}).get("code", recorded)

@@ -72,11 +72,11 @@ def _with_encoder(description: ModelDescription, encoder: EncoderSettings | None
 
 def new_trainer(model: Model, training: Training, data: LabelledVideos, compute: Compute, ranks: Ranks) -> Trainer:
     device = choose_device()
-    if compute.gpus and device.type == "cpu" and ranks.leads:
+    if compute.gpus and device.type == "cpu" and ranks.is_main:
         log.warning("no GPU was found, so this training runs on the CPU")
     task = find_method(training.model.method).task(model.to(device), data, training.settings, training.seed, ranks)
     first_batch = task.batch(0)
-    kernels = ranks.gather(model.choose_kernels(len(first_batch.rows), training=True) if ranks.leads else {})[0]
+    kernels = ranks.gather(model.choose_kernels(len(first_batch.rows), training=True) if ranks.is_main else {})[0]
     model.use_kernels(kernels)  # before the probe, since some need more memory than others
     micro_batch = choose_micro_batch(task, first_batch, compute.micro_batch)
     log.info("%d x %s, %d samples at once", ranks.count, device_name(device), micro_batch)

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import cycle, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 from tabulate import tabulate
 
+from mosformer.config.method import StageSettings
 from mosformer.config.section import Section, fingerprint
 from mosformer.config.splits import Split
 from mosformer.formats.files import Format
-from mosformer.formats.tables import read_timelines, timelines_path
+from mosformer.formats.tables import Timeline, read_timelines, timelines_path
 from mosformer.methods.stages import basis_of
 from mosformer.plan.plan import Plan
 from mosformer.plan.runs import PlannedRun
@@ -23,8 +26,12 @@ from mosformer.stages.train import TrainJob, TrainStage, with_dataset_features
 if TYPE_CHECKING:
     from mosformer.inference.model import Model
     from mosformer.inference.videos import LabelledVideos
+    from mosformer.training.task import Task
+    from mosformer.training.trainer import Trainer
 
 PILOT_RECORD = Format("pilot record", 1)
+_WARM_UP_STEPS, _TIMED_STEPS = 3, 20
+_TIMED_SECONDS, _LEAST_SECONDS_A_VIDEO = 240, 10
 
 
 class PilotJob(Section):
@@ -39,7 +46,6 @@ def time_training(job: PilotJob, record: Path) -> None:
     from mosformer.inference.videos import open_split
     from mosformer.layers.device import device_name
     from mosformer.methods.start import new_model, new_trainer
-    from mosformer.training.pilot import frames_to_recognise, seconds_a_frame, seconds_a_step
     from mosformer.training.ranks import ALONE
 
     train, training = job.train, with_dataset_features(job.train)
@@ -62,6 +68,35 @@ def time_training(job: PilotJob, record: Path) -> None:
         clips_per_second=training.settings.batch_size / a_step,
         hours=(trainer.task.steps * a_step + frames * a_frame) / 3600,
     )
+
+
+def seconds_a_step(trainer: Trainer) -> float:
+    from mosformer.layers.timing import Stopwatch
+
+    warm_ups, batches = min(_WARM_UP_STEPS, trainer.task.steps - 1), trainer.task.batches()
+    steps = min(_TIMED_STEPS, trainer.task.steps - warm_ups)
+    seconds = Stopwatch(trainer.model.device).seconds(lambda: trainer.step(next(batches)), steps, warm_ups)
+    trainer.require_finite()
+    return seconds
+
+
+def seconds_a_frame(task: Task) -> float:
+    """Time one frame of online inference, with as many videos side by side as a batch holds."""
+    from mosformer.layers.timing import Stopwatch
+
+    count = task.settings.batch_size
+    length = max(_TIMED_SECONDS // count, _LEAST_SECONDS_A_VIDEO)
+    videos = [video.beginning(length) for video in islice(cycle(task.data.videos), count)]
+    return Stopwatch().seconds(lambda: task.recognise(videos), warm_ups=1) / sum(map(len, videos))
+
+
+def frames_to_recognise(
+    settings: StageSettings, timelines: Sequence[Timeline], validated: Split, encodings: int
+) -> int:
+    """Count the frames of all validations, and of `encodings` passes over all videos or else one over the held-out."""
+    passes = {"train": encodings, "val": encodings or 1, "test": encodings or 1}
+    passes[validated] += math.ceil(settings.epochs / settings.validate_every)
+    return sum(passes[timeline.split] * (timeline.stop - timeline.start) for timeline in timelines)
 
 
 def _stand_in_features(model: Model, job: TrainJob) -> LabelledVideos:

@@ -81,16 +81,16 @@ def train(job: TrainJob, model_file: Path) -> None:
 
     folder, device = RunFolder(model_file.parent), choose_device()
     splits: list[Split] = ["train", job.validation_split]
-    with join_ranks(device) as ranks, locked(folder) if ranks.leads else nullcontext():
+    with join_ranks(device) as ranks, locked(folder) if ranks.is_main else nullcontext():
         torch.set_num_threads(max(torch.get_num_threads() // ranks.count, 1))
-        if ranks.leads:
+        if ranks.is_main:
             hashes = read_hashes(job.labels, splits) | job.weights.hashes()
             if job.tracks:
                 hashes |= read_track_hashes(job.tracks)
             basis = basis_of(job.training.model, hashes, job.training.settings)
             take_over_same_training(folder, basis, job.twin)
             record = open_record(folder, job.training, basis, job.accept_stale, device_name(device), ranks.count)
-        if ranks.any(ranks.leads and not folder.kept_model.exists())[0]:
+        if ranks.any(ranks.is_main and not folder.kept_model.exists())[0]:
             data, validation = open_data(job)
             training = with_dataset_features(job)
             model = new_model(training, job.weights, data.videos, job.stores)
@@ -98,10 +98,10 @@ def train(job: TrainJob, model_file: Path) -> None:
             if training.model.method not in METHODS:  # now, and not only after the training
                 require_online(trainer.model, data.videos[0])
             fit(trainer, validation, folder, job.compute)
-            if ranks.leads:
+            if ranks.is_main:
                 closed = close_record(folder, {**record, "progress": asdict(trainer.progress)})
                 save(trainer.model, folder.kept_model, **closed)
-        if ranks.leads:
+        if ranks.is_main:
             hand_over(folder)
 
 

@@ -60,7 +60,7 @@ def _resized_crops(clips: Tensor, boxes: Sequence[Box], are_mirrored: Sequence[b
 
 
 def _sampled(span: slice, size: int, side: int) -> NDArray[np.float64]:
-    """`size` even places in a span of pixels, and none beyond the centres of its ends. The side runs from -1 to 1."""
+    """Spread `size` places evenly between the centres of a span's end pixels. The side runs from -1 to 1."""
     length = span.stop - span.start
     within = ((np.arange(size) + 0.5) * length / size).clip(0.5, length - 0.5)
     return 2 * (span.start + within) / side - 1
@@ -177,7 +177,7 @@ def _crops(
 
 @dataclass(frozen=True)
 class ClipJitter:
-    """A random crop, jittered colours, a mirror image and a turn. Each choice holds for all frames of its clip."""
+    """This crops, recolours, mirrors and turns clips at random. Each choice holds for all frames of its clip."""
 
     enlargements: tuple[float, float] = (1, 1.25)  # the least and the most, before a crop of the input's size is taken
     colour: float = 0.1  # by how much brightness, contrast and saturation may change

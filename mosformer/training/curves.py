@@ -18,7 +18,7 @@ _SECONDS_BETWEEN_FLUSHES = 5
 
 
 class Curves:
-    """Turns what all ranks have logged since the last point into the next one. Only one of them has a `writer`.
+    """This turns what all ranks have logged since the last point into the next one. Only the main rank writes.
 
     Steps count from 0. A mean stands at the last step that it covers, and a validation at the step that follows it.
     So what a stopped job wrote after its last saved state is just what stands at the step that the next job begins
@@ -72,7 +72,7 @@ class Curves:
 @contextmanager
 def open_curves(trainer: Trainer, folder: Path | None) -> Iterator[Curves]:
     """Go on with the curves in `folder` from the trainer's step. Without a folder, nothing is written."""
-    if folder is None or not trainer.ranks.leads:
+    if folder is None or not trainer.ranks.is_main:
         yield Curves(trainer, None)
         return
     from torch.utils.tensorboard import SummaryWriter  # A training without curves does not need the package.

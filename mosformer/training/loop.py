@@ -16,8 +16,8 @@ from tqdm import tqdm
 
 from mosformer.config.settings import Compute
 from mosformer.errors import InputError, NewerFormatError, Stopped
-from mosformer.formats.files import Format
 from mosformer.formats.jobs import STOPPED, beating
+from mosformer.formats.model_file import RESUME_STATE
 from mosformer.formats.tensors import Weights, checksum, for_saving, read_checked, write_safetensors
 from mosformer.inference.videos import LabelledVideos
 from mosformer.runs.folder import RunFolder
@@ -26,13 +26,11 @@ from mosformer.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
-RESUME_STATE = Format("resume state", 1)
-
-_STEPS_BETWEEN_LOOKS = 50  # looking at the loss means waiting for the GPU
+_STEPS_BETWEEN_POINTS = 50  # of the curves. Reading the loss means waiting for the GPU
 
 
 class ResumeFolder:
-    """A run's saved states. It keeps the newest two, in case one is damaged."""
+    """This holds a run's saved states. It keeps the newest two, in case one is damaged."""
 
     def __init__(self, run: RunFolder) -> None:
         self.run = run
@@ -75,18 +73,18 @@ def fit(trainer: Trainer, validation: LabelledVideos, run: RunFolder, compute: C
     batches = trainer.task.batches(progress.steps)
     with (
         _noting_sigterm() as asked_to_stop,
-        _showing_progress(trainer, run),
+        _showing_progress(trainer, run) if trainer.ranks.is_main else nullcontext(),
         open_curves(trainer, run.path / "tensorboard" if compute.tensorboard else None) as curves,
     ):
         saver = _Saver(trainer, resume, curves, compute.save_every_seconds, asked_to_stop)
         while not trainer.is_finished:
             epoch = len(progress.losses) + 1
             label, left = f"{title} epoch {epoch}/{epochs}".strip(), epoch * steps_per_epoch - progress.steps
-            hidden = None if trainer.ranks.leads else True
+            hidden = None if trainer.ranks.is_main else True
             with tqdm(islice(batches, left), label, left, leave=False, disable=hidden) as bar:
                 for batch in bar:
                     trainer.step(batch)
-                    if progress.steps % _STEPS_BETWEEN_LOOKS == 0:
+                    if progress.steps % _STEPS_BETWEEN_POINTS == 0:
                         curves.add_steps()
                         trainer.require_finite()
                     saver.save_if_due()
@@ -102,7 +100,7 @@ def fit(trainer: Trainer, validation: LabelledVideos, run: RunFolder, compute: C
 
 @dataclass
 class _Saver:
-    """Saves a training's state at intervals, and when the job is asked to stop."""
+    """This saves a training's state at intervals, and when the job is asked to stop."""
 
     trainer: Trainer
     resume: ResumeFolder
@@ -129,7 +127,7 @@ class _Saver:
         self.curves.flush()  # The next job goes on after these points, so they must not be lost.
         self.trainer.require_finite()
         self.note_time()
-        if self.trainer.ranks.leads:
+        if self.trainer.ranks.is_main:
             self.resume.save(self.trainer.progress.steps, *self.trainer.state())
         self.note_time()
         self.curves.restart_clock()
@@ -137,8 +135,6 @@ class _Saver:
 
 def _showing_progress(trainer: Trainer, run: RunFolder) -> AbstractContextManager[None]:
     """Keep a file of the training's progress up to date, for `mosformer status` and `mosformer run`."""
-    if not trainer.ranks.leads:
-        return nullcontext()
     fixed = {
         "epochs": trainer.settings.epochs,
         "all_steps": trainer.task.steps,

@@ -63,7 +63,7 @@ class _Loss(nn.Module):
 
 
 class Gradients:
-    """The ranks exchange gradients during the backward pass of the last micro-batch."""
+    """This accumulates a batch's gradients. Ranks exchange them during the last micro-batch's backward pass."""
 
     def __init__(self, task: Task) -> None:
         self.task = task

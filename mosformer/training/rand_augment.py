@@ -48,7 +48,7 @@ def _stretch(clips: Tensor, _: Tensor) -> Tensor:
 
 
 def _equalise(clips: Tensor, unchanged: Tensor) -> Tensor:  # N×256
-    """As PIL does it: the brightest level does not count, and a plane with too few other pixels stays as it is."""
+    """Equalise as PIL does: the brightest level does not count, and a plane with too few other pixels stays."""
     pixels = clips.flatten(-2).long()
     counts = unchanged.new_zeros(*pixels.shape[:-1], len(_LEVELS)).scatter_(-1, pixels, 1, reduce="add")
     darker = counts.cumsum(dim=-1) - counts
@@ -83,6 +83,8 @@ _COSTS: dict[Kernel, int] = {_look_up: 3, _warp: 9, _stretch: 9, _blur: 9, _blen
 
 
 class Operation(NamedTuple):
+    """An operation is a kernel with a way to compute its parameters."""
+
     kernel: Kernel
     parameters: Callable[[float, int], NDArray[Any]]  # from the strength, and the frames' side
 
@@ -162,6 +164,8 @@ def apply_operations(clips: Tensor, drawn: Sequence[Drawn]) -> Tensor:
 
 
 class _Round(NamedTuple):
+    """A round is one call of a kernel, on these rows of the batch."""
+
     kernel: Kernel
     rows: list[int]
     parameters: NDArray[Any]
@@ -177,7 +181,7 @@ def _rounds(drawn: Sequence[Drawn], side: int) -> Iterator[_Round]:
 
 
 def _next_kernel(queues: Sequence[Sequence[Kernel]]) -> Kernel:
-    """One that will not be needed again, if there is any. Else the one that moves the longest queues on for least."""
+    """Choose a kernel that will not be needed again, or else one that moves the longest queues on most cheaply."""
     needed_again = {kernel for queue in queues for kernel in queue[1:]}
     urgency: Counter[Kernel] = Counter()
     for queue in queues:

@@ -18,11 +18,13 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class Ranks:
+    """This is one process's place among those that share a training."""
+
     rank: int = 0
     count: int = 1
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         return self.rank == 0
 
     def sum(self, tensor: Tensor) -> Tensor:
@@ -30,14 +32,14 @@ class Ranks:
             distributed.all_reduce(tensor)
         return tensor
 
-    def follow_leader(self, tensors: Iterable[Tensor]) -> None:
-        """Give every rank the leading one's values."""
+    def broadcast(self, tensors: Iterable[Tensor]) -> None:
+        """Give every rank the main one's values."""
         if self.count > 1:
             for tensor in tensors:
                 distributed.broadcast(tensor, src=0)
 
     def gather(self, value: Value) -> list[Value]:
-        """Return each rank's value, the leading one's first. They travel on the CPU."""
+        """Return each rank's value, the main one's first. They travel on the CPU."""
         values = [value] * self.count
         if self.count > 1:
             distributed.all_gather_object(values, value)

@@ -55,6 +55,8 @@ class WindowTask(Task):
 
 @dataclass(frozen=True)
 class SequenceBatch(Batch):
+    """This batch also knows which second each row of its windows shows."""
+
     all_seconds: Tensor  # that the rows of the whole batch show
 
     @property

@@ -33,7 +33,7 @@ Rows = NDArray[np.int64]
 
 
 class Draw(NamedTuple):
-    """The samples of one step, and those that fall to this rank."""
+    """A draw is the samples of one step, and says which of them fall to this rank."""
 
     step: int
     samples: Rows  # of the whole batch
@@ -42,7 +42,7 @@ class Draw(NamedTuple):
 
 
 class Places(NamedTuple):
-    """The videos and seconds that a whole batch's labels are taken from."""
+    """These are the videos and seconds that a whole batch's labels are taken from."""
 
     data: LabelledVideos
     videos: Rows  # B
@@ -60,7 +60,7 @@ class Places(NamedTuple):
 
 @dataclass(frozen=True)
 class Batch:
-    """The part of a step's batch that goes through the network at once. What no loss asks for is never uploaded."""
+    """This part of a step's batch goes through the network at once. What no loss asks for is never uploaded."""
 
     inputs: Tensor
     rows: Tensor  # where they stand in the whole batch
@@ -116,8 +116,8 @@ class Batch:
         return upload(of_all, self.rows.device)[self.rows]
 
 
-class Tally(NamedTuple):
-    """What validation counts in one video."""
+class VideoScore(NamedTuple):
+    """These are the sums from which one validation video's accuracy and loss follow."""
 
     labelled: float  # seconds
     right: float
@@ -130,12 +130,12 @@ class Tally(NamedTuple):
         return cls(len(truth), int((probabilities.argmax(dim=1) == truth).sum()), -float(of_truth.log().sum()))
 
     @classmethod
-    def together(cls, tallies: Iterable[Self]) -> Self:
-        return cls._make(map(sum, zip(*tallies, strict=True)))
+    def together(cls, scores: Iterable[Self]) -> Self:
+        return cls._make(map(sum, zip(*scores, strict=True)))
 
 
 class Logged(NamedTuple):
-    """A value for the curves. A tensor stays on its device until they take their next point."""
+    """This is a value for the curves. A tensor stays on its device until they take their next point."""
 
     name: str
     value: Tensor | float
@@ -143,7 +143,7 @@ class Logged(NamedTuple):
 
 
 class Task(ABC):
-    """All that the loop asks of a method: batches, a loss, an optimiser, validation, and its own state."""
+    """A task is all that the loop asks of a method: batches, a loss, an optimiser, validation and its state."""
 
     cpu_micro_batch: int | None = None  # the whole batch
     shuffles = True
@@ -165,23 +165,23 @@ class Task(ABC):
 
     @abstractmethod
     def list_samples(self) -> Rows:
-        """What an epoch goes through once, a row each."""
+        """List the samples of an epoch, one in each row."""
 
     @abstractmethod
     def read(self, draw: Draw) -> NDArray[Any]:
-        """A step's stored input. It is read ahead, in a thread."""
+        """Read a step's stored input. This runs ahead of the step, in a thread."""
 
     @abstractmethod
     def assemble(self, draw: Draw, stored: Tensor) -> Batch:
-        """The batch, from what was read, which is on the model's device by now."""
+        """Make the batch from what was read, which is on the model's device by now."""
 
     @abstractmethod
     def loss(self, batch: Any) -> Tensor:
-        """The mean loss of `batch.inputs`."""
+        """Return the mean loss of `batch.inputs`."""
 
     @abstractmethod
     def optimiser(self) -> torch.optim.Optimizer:
-        """A new optimiser, over parameters of the model."""
+        """Return a new optimiser over parameters of the model."""
 
     def before_step(self, optimiser: torch.optim.Optimizer, step: int) -> None:  # noqa: B027
         """Set the learning rate. It must follow from `step` alone, or a resumed training would differ."""
@@ -190,17 +190,17 @@ class Task(ABC):
         """Update the task's own state, once the optimiser has stepped."""
 
     def state(self) -> dict[str, Tensor]:
-        """What it remembers between steps, in tensors of its own. Resuming copies into them."""
+        """Return the tensors that it keeps between steps. Resuming copies into them."""
         return {}
 
     def recognise(self, videos: Sequence[Video]) -> list[Tensor]:
-        """For validation, which runs online, as the test does."""
+        """Return each validation video's probabilities. They are computed online, as in the test."""
         return self.model.stream().recognise(videos, self.recognised_at_once)
 
-    def tally(self, validation: LabelledVideos) -> list[Tally]:
-        """How each of these videos fares."""
+    def score_videos(self, validation: LabelledVideos) -> list[VideoScore]:
+        """Score each validation video."""
         probabilities = self.recognise(validation.videos)
-        return [Tally.of(beliefs, truth) for beliefs, truth in zip(probabilities, validation.labels, strict=True)]
+        return [VideoScore.of(found, truth) for found, truth in zip(probabilities, validation.labels, strict=True)]
 
     def after_validation(self, loss: float) -> None:  # noqa: B027
         """Update the task's own state from the mean cross-entropy of the validation seconds."""
@@ -225,7 +225,7 @@ class Task(ABC):
 
     @property
     def divides_batches(self) -> bool:
-        """Whether micro-batches give the same step. With batch normalisation they do not."""
+        """Tell whether micro-batches give the same step. With batch normalisation they do not."""
         modules = self.model.modules()
         return not any(isinstance(module, _BatchNorm) and module.training for module in modules)
 

@@ -18,14 +18,14 @@ from mosformer.inference.model import Model
 from mosformer.inference.videos import LabelledVideos
 from mosformer.layers.device import Lack, fewer, within_memory
 from mosformer.training.micro_batches import Gradients
-from mosformer.training.task import Batch, Tally, Task
+from mosformer.training.task import Batch, Task, VideoScore
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
 class Progress:
-    """With the seed, `steps` fixes the schedule, the place in the epoch and every random draw."""
+    """This is how far a training has got. With the seed, `steps` fixes its schedule and every random draw."""
 
     steps: int = 0
     losses: list[float] = field(default_factory=list)  # one an epoch
@@ -36,7 +36,7 @@ class Progress:
 
 
 class Trainer:
-    """Trains a task's model in place. `micro_batch` samples go through it at once, whatever the batch size.
+    """This trains a task's model in place. `micro_batch` samples go through it at once, whatever the batch size.
 
     If it `compiles`, it does so at the first whole batch, and again if the micro-batch has had to be lowered.
     """
@@ -60,7 +60,7 @@ class Trainer:
         self.best_weights: dict[str, Tensor] = {}
 
     def step(self, batch: Batch) -> None:
-        """One optimiser step. It never waits for the GPU."""
+        """Take one step of the optimiser, without waiting for the GPU."""
         at_once, logged_before = self.micro_batch, len(self.task.logged)
         while True:
             summed = within_memory(partial(self._add_gradients, batch, at_once))
@@ -110,7 +110,7 @@ class Trainer:
         return at_once
 
     def use_kernels(self, choices: Mapping[str, str]) -> None:
-        """They are saved with its state, and hold again when that is restored."""
+        """Choose the model's kernels. They are saved with the state, and hold again when that is restored."""
         self.progress.kernels = dict(choices)
         self.model.use_kernels(choices)
 
@@ -126,7 +126,7 @@ class Trainer:
         """Validate if that is due, note the epoch, and return its scores by the names of their curves."""
         progress, settings = self.progress, self.settings
         epoch = len(progress.losses) + 1
-        self.ranks.follow_leader(self.model.buffers())  # batch statistics, which each rank has updated by itself
+        self.ranks.broadcast(self.model.buffers())  # batch statistics, which each rank has updated by itself
         is_due = epoch % settings.validate_every == 0 or epoch == settings.epochs
         scores = self._validate(validation) if validation.videos and is_due else {}
         accuracy = scores.get("accuracy")
@@ -144,7 +144,7 @@ class Trainer:
 
     @property
     def is_finished(self) -> bool:
-        """Whether all epochs are done, or validation has stalled for longer than its patience."""
+        """Tell whether all epochs are done, or validation has stalled for longer than its patience."""
         settings, epochs = self.settings, len(self.progress.losses)
         validated = {epoch: value for epoch, value in enumerate(self.progress.accuracies, 1) if value is not None}
         if settings.patience and settings.keep_epoch != "last" and epochs in validated:
@@ -156,12 +156,12 @@ class Trainer:
     def _validate(self, validation: LabelledVideos) -> dict[str, float]:
         own = self.ranks.share_of([len(video) for video in validation.videos])
         task = self.task
-        while isinstance(tallies := within_memory(partial(task.tally, validation.select(own))), Lack):
-            task.recognised_at_once = fewer(task.recognised_at_once, task.recognised_at_once, tallies)
+        while isinstance(scores := within_memory(partial(task.score_videos, validation.select(own))), Lack):
+            task.recognised_at_once = fewer(task.recognised_at_once, task.recognised_at_once, scores)
             log.warning("the GPU's memory ran out, so validation begins again with %d at once", task.recognised_at_once)
-        table = torch.zeros(len(validation.videos), len(Tally._fields), dtype=torch.float64)
-        for video, tally in zip(own, tallies, strict=True):
-            table[video] = torch.tensor(tally, dtype=torch.float64)
+        table = torch.zeros(len(validation.videos), len(VideoScore._fields), dtype=torch.float64)
+        for video, score in zip(own, scores, strict=True):
+            table[video] = torch.tensor(score, dtype=torch.float64)
         labelled, right, loss = self.ranks.sum(table).T
         mean_loss = (loss.sum() / labelled.sum()).item()
         task.after_validation(mean_loss)

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -10,7 +11,7 @@ from pathlib import Path
 from statistics import fmean, median
 from threading import Event, RLock, Thread
 from time import monotonic
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from tqdm import tqdm
 
@@ -24,18 +25,22 @@ PROGRESS_VARIABLE = "MOSFORMER_PROGRESS"  # names a file for the progress, where
 _LONG_RULES = ("download", "train")
 _JOBS_ON_A_TERMINAL, _JOBS_IN_A_LINE = 6, 2
 _PARTS_OF_A_RUN, _PATIENCE_SECONDS = 5, 600
-_SECONDS_BETWEEN_LOOKS, _SECONDS_ON_A_CLUSTER = 0.5, 10
+_SECONDS_BETWEEN_POLLS, _SECONDS_ON_A_CLUSTER = 0.5, 10
 _WARNINGS_A_RULE = 3
 _NO_REASON = "it gave no reason, so it may have been killed, such as for lack of memory"
 
 
-class UnderWay(NamedTuple):
+class RunningJob(NamedTuple):
+    """This is a job that has run for some `seconds`."""
+
     rule: str
     seconds: float
     seconds_left: float | None  # if the job says so itself
 
 
 class Forecast:
+    """This estimates a run's remaining time from its jobs so far."""
+
     def __init__(self, jobs_by_rule: Mapping[str, int]) -> None:
         self.unfinished = Counter(jobs_by_rule)
         self._took: dict[str, list[float]] = defaultdict(list)
@@ -48,7 +53,7 @@ class Forecast:
         self.unfinished[rule] -= 1
         self._took[rule].append(seconds)
 
-    def time_left(self, running: Sequence[UnderWay]) -> str:
+    def time_left(self, running: Sequence[RunningJob]) -> str:
         """Each rule's jobs are taken to last as long, and to run as many at once, as they have so far."""
         any_job = median([seconds for took in self._took.values() for seconds in took] or [0])
         total, is_lower_bound = 0.0, False
@@ -69,6 +74,8 @@ class Forecast:
 
 
 class Snapshot(NamedTuple):
+    """This is the progress of a whole run at one moment."""
+
     done: int
     total: int
     seconds: float
@@ -84,10 +91,14 @@ class Snapshot(NamedTuple):
         return [*self.running[:most], f"and {more} more"] if more > 0 else list(self.running)
 
 
-class Screen(Protocol):
+class Screen(ABC):
+    """A screen is where the monitor shows how far a run has got."""
+
+    @abstractmethod
     def show(self, snapshot: Snapshot) -> None: ...
 
-    def close(self) -> None: ...
+    def close(self) -> None:  # noqa: B027
+        """Take away whatever should not stay once the run has ended."""
 
 
 def open_screen() -> Screen:
@@ -101,7 +112,7 @@ def say(text: str) -> None:
     tqdm.write(text, file=sys.stderr)
 
 
-class Terminal:
+class Terminal(Screen):
     """This screen redraws a bar, and under it a line for each running job."""
 
     def __init__(self) -> None:
@@ -122,7 +133,7 @@ class Terminal:
             line.close()
 
 
-class Lines:
+class Lines(Screen):
     """This screen prints a line for each fifth of the jobs, and after silences that grow: about 20 in a week."""
 
     def __init__(self) -> None:
@@ -135,21 +146,16 @@ class Lines:
             self._part, self._seconds = part, snapshot.seconds
             say(f"{snapshot.summary}. Running: {'; '.join(snapshot.some_running(_JOBS_IN_A_LINE))}")
 
-    def close(self) -> None:
-        """Its lines are meant to stay."""
 
-
-class ProgressFile(NamedTuple):
+class ProgressFile(Screen):
     """This screen keeps the latest snapshot in a file, for `read_progress`."""
 
-    path: Path
+    def __init__(self, path: Path) -> None:
+        self.path = path
 
     def show(self, snapshot: Snapshot) -> None:
         with suppress(OSError):  # a full disk is for the jobs to report
             write_text(self.path, json.dumps(snapshot._asdict()))
-
-    def close(self) -> None:
-        """Its last snapshot stays."""
 
 
 def read_progress(path: Path) -> Snapshot | None:
@@ -169,7 +175,7 @@ class Monitor:
         self._failed: dict[int, WatchedJob] = {}
         self._warnings: dict[str, set[str]] = defaultdict(set)  # by rule
         self._start, self._lock, self._closed = monotonic(), RLock(), Event()
-        self._thread = Thread(target=self._keep_looking, daemon=True)
+        self._thread = Thread(target=self._keep_polling, daemon=True)
         self._thread.start()
 
     def started(self, id: int, job: WatchedJob) -> None:
@@ -221,22 +227,22 @@ class Monitor:
             [*lines, f"Stopped after {self.done} of {self.total} jobs. The same command goes on from here."]
         )
 
-    def look(self) -> None:
+    def poll(self) -> None:
         with self._lock:
-            sightings = {job: job.look() for job in self._running.values()}
-            for job in sightings:
+            polled = {job: job.poll() for job in self._running.values()}
+            for job in polled:
                 self._pass_on_warnings(job)
-            queued = [job for job in sightings if self._on_a_cluster and not job.has_begun()]
-            running = [seen.text for job, seen in sightings.items() if job not in queued]
+            queued = [job for job in polled if self._on_a_cluster and not job.has_begun()]
+            running = [progress.text for job, progress in polled.items() if job not in queued]
             running += [f"{job.name} (queued)" for job in queued]
             left = self._forecast.time_left(
-                [UnderWay(job.rule, job.seconds, seen.seconds_left) for job, seen in sightings.items()]
+                [RunningJob(job.rule, job.seconds, progress.seconds_left) for job, progress in polled.items()]
             )
             self._screen.show(Snapshot(self.done, self.total, monotonic() - self._start, left, running))
 
-    def _keep_looking(self) -> None:
-        while not self._closed.wait(_SECONDS_ON_A_CLUSTER if self._on_a_cluster else _SECONDS_BETWEEN_LOOKS):
-            self.look()
+    def _keep_polling(self) -> None:
+        while not self._closed.wait(_SECONDS_ON_A_CLUSTER if self._on_a_cluster else _SECONDS_BETWEEN_POLLS):
+            self.poll()
 
     def _report(self, id: int, job: WatchedJob, cause: str, logs: Iterable[Path | None]) -> None:
         self._failed[id] = job

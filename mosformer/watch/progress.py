@@ -1,6 +1,5 @@
 """How far a job has got, as its log and the files that it is writing tell."""
 
-import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,9 +9,8 @@ from typing import Any, NamedTuple
 
 from mosformer.datasets.download import partial_path
 from mosformer.errors import InputError
-from mosformer.formats.files import METADATA_KEY
 from mosformer.formats.jobs import HEARTBEAT_SUFFIX, messages, read_heartbeat, read_log
-from mosformer.formats.model_file import read_metadata
+from mosformer.formats.model_file import RESUME_STATE, read_details
 from mosformer.runs.folder import RunFolder
 
 _KEY = r"-[0-9a-f]{10}\b"
@@ -38,6 +36,8 @@ def job_name(log: Path, logs: Path) -> str:
 
 
 class TrainingProgress(NamedTuple):
+    """This is how far one training has got."""
+
     epoch: int  # that it is in, or ended with
     epochs: int  # at most, since it may stop early
     accuracy: float | None  # in its last validation or, once it has ended, in that of the epoch that was kept
@@ -61,7 +61,7 @@ def saved_progress(run: RunFolder, epochs: int) -> TrainingProgress | None:
         return _finished(progress, epochs) if progress else None
     for state in reversed(run.resume_states()):
         with suppress(InputError, OSError):  # damaged, or replaced just now
-            progress = json.loads(read_metadata(state)[METADATA_KEY])["progress"]
+            progress = read_details(state, RESUME_STATE)["progress"]
             return _unfinished(progress, epochs, progress["seconds"], done=len(progress["losses"]) / epochs)
     return None
 
@@ -78,12 +78,16 @@ def _unfinished(progress: Mapping[str, Any], epochs: int, seconds: float, done: 
     return TrainingProgress(min(len(progress["losses"]) + 1, epochs), epochs, accuracy, seconds, left)
 
 
-class Sighting(NamedTuple):
+class JobProgress(NamedTuple):
+    """This is a line on a running job, with its own estimate of the time left."""
+
     text: str
     seconds_left: float | None = None
 
 
 class WatchedJob:
+    """This is a running job, as its log shows it."""
+
     def __init__(self, rule: str, name: str, log: Path | None) -> None:
         self.rule, self.name, self.log = rule, name, log
         self._start = monotonic()
@@ -99,41 +103,45 @@ class WatchedJob:
     def has_begun(self) -> bool:
         return not self.log or bool(self._own_log() or read_heartbeat(self.log.with_suffix(HEARTBEAT_SUFFIX)))
 
-    def look(self) -> Sighting:
-        return Sighting(self.name)
+    def poll(self) -> JobProgress:
+        return JobProgress(self.name)
 
     def _own_log(self) -> str:
         return read_log(self.log).removeprefix(self._earlier_log) if self.log else ""
 
 
 class WatchedTraining(WatchedJob):
+    """This job also tells its epoch, accuracy and time left."""
+
     def __init__(self, name: str, log: Path, run: RunFolder) -> None:
         super().__init__("train", name, log)
         self.run = run
 
-    def look(self) -> Sighting:
+    def poll(self) -> JobProgress:
         if not (progress := live_progress(self.run)):
-            return super().look()
+            return super().poll()
         text = f"{self.name}, epoch {progress.epoch}/{progress.epochs}"
         if progress.accuracy is not None:
             text += f", accuracy {progress.accuracy:.1f}%"
         if progress.seconds_left:
             text += f", {rough_duration(progress.seconds_left)} left"
-        return Sighting(text, progress.seconds_left)
+        return JobProgress(text, progress.seconds_left)
 
 
 class WatchedDownload(WatchedJob):
+    """This job also tells how much of its archive has arrived."""
+
     def __init__(self, log: Path, archive: Path, expected_bytes: int | None) -> None:
         super().__init__("download", f"download {archive.name}", log)
         self.archive, self.expected_bytes = archive, expected_bytes
         self._bytes_before = self._bytes()
 
-    def look(self) -> Sighting:
+    def poll(self) -> JobProgress:
         arrived = self._bytes()
         if not self.expected_bytes or arrived <= self._bytes_before:
-            return Sighting(f"{self.name}, {arrived / 1e9:.1f} GB so far")
+            return JobProgress(f"{self.name}, {arrived / 1e9:.1f} GB so far")
         left = self.seconds * max(self.expected_bytes - arrived, 0) / (arrived - self._bytes_before)
-        return Sighting(f"{self.name}, {arrived / 1e9:.1f} of {self.expected_bytes / 1e9:.1f} GB", left)
+        return JobProgress(f"{self.name}, {arrived / 1e9:.1f} of {self.expected_bytes / 1e9:.1f} GB", left)
 
     def _bytes(self) -> int:
         try:

@@ -20,6 +20,8 @@ _HEADINGS = ["Training", "Seed", "Fold", "State", "Epoch", "Accuracy", "Time"]
 
 
 class Status:
+    """This is what `mosformer status` prints."""
+
     def __init__(self, plan: Plan) -> None:
         self.plan, self.running = plan, _running_jobs(plan.results / "logs")
         # Those of `final` and `all_variants` count once they have begun.

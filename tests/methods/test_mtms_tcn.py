@@ -44,8 +44,8 @@ def test_validation_counts_phases_and_steps_together(shared):
     phases, steps = case["logits"][-1].argmax(dim=1), case["step_logits"][-1].argmax(dim=1)
     steps[:30], phases[:5] = (steps[:30] + 1) % 46, -1
     task = task_on(model, case["features"], phases, steps)
-    (tally,) = task.tally(LabelledVideos([as_video(case["features"])], [phases], {"steps": [steps]}))
-    assert (tally.labelled, tally.right) == (75 + 80, 75 + 50)
+    (score,) = task.score_videos(LabelledVideos([as_video(case["features"])], [phases], {"steps": [steps]}))
+    assert (score.labelled, score.right) == (75 + 80, 75 + 50)
 
 
 @pytest.fixture

@@ -15,10 +15,9 @@ from mosformer.config.settings import load_settings
 from mosformer.plan.plan import Plan
 from mosformer.report.wording import row_notes
 from mosformer.stages.encode import EncodeStage
-from mosformer.stages.pilot import PilotStage, time_training
+from mosformer.stages.pilot import PilotStage, seconds_a_step, time_training
 from mosformer.stages.predict import PredictStage
 from mosformer.stages.train import TrainStage
-from mosformer.training.pilot import seconds_a_step
 from tests import easy_dataset as easy
 from tests.jobs import plan_here, run_pending_jobs
 from tests.methods.support import SMALL
@@ -71,7 +70,7 @@ def set_up(folder, methods, of_features, **training):
 
 def test_every_stage_has_a_pilot_that_waits_for_no_training(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("mosformer.training.pilot._TIMED_STEPS", 1)
+    monkeypatch.setattr("mosformer.stages.pilot._TIMED_STEPS", 1)
     set_up(tmp_path, ["mtms_tcn", "trans_svnet", "tmrnet", "testra", "lovit", "skit"], of_features=False)
     with monkeypatch.context() as untrained:
         for stage in (TrainStage, EncodeStage, PredictStage):
@@ -85,8 +84,8 @@ def test_every_stage_has_a_pilot_that_waits_for_no_training(tmp_path, monkeypatc
         seconds_a_step(trainer)
         return 3600
 
-    monkeypatch.setattr("mosformer.training.pilot.seconds_a_step", an_hour_a_step)
-    monkeypatch.setattr("mosformer.training.pilot.seconds_a_frame", lambda task: 0)
+    monkeypatch.setattr("mosformer.stages.pilot.seconds_a_step", an_hour_a_step)
+    monkeypatch.setattr("mosformer.stages.pilot.seconds_a_frame", lambda task: 0)
     steps = {}
     for name, job in pilots.items():
         time_training(job, tmp_path / f"{name}.json")

@@ -24,7 +24,7 @@ def read_curves(run):
 def train(tmp_path, monkeypatch):
     """Trains for two epochs of five steps, with a point after every second step. Each epoch ends with one sample."""
     data, validation = noisy_videos(tmp_path, [20, 13]), noisy_videos(tmp_path, [9], "val")
-    monkeypatch.setattr(loop, "_STEPS_BETWEEN_LOOKS", 2)
+    monkeypatch.setattr(loop, "_STEPS_BETWEEN_POINTS", 2)
     usual = MoSFormerTask.loss
 
     def loss(self, batch):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from mosformer.watch.monitor import Forecast, Lines, Monitor, Snapshot, Terminal, UnderWay
+from mosformer.watch.monitor import Forecast, Lines, Monitor, RunningJob, Snapshot, Terminal
 from mosformer.watch.progress import WatchedDownload, WatchedJob
 from tests.support import CHECKOUT
 
@@ -17,7 +17,7 @@ HOUR = 3600
 def monitor(tmp_path, monkeypatch):
     """Of 100 jobs on a cluster. It looks only when a test tells it to."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(Monitor, "_keep_looking", lambda _: None)
+    monkeypatch.setattr(Monitor, "_keep_polling", lambda _: None)
     Path("run.log").touch()
     return Monitor({"extract": 100}, Path("run.log"), on_a_cluster=True)
 
@@ -92,7 +92,7 @@ def test_a_job_that_waits_in_a_clusters_queue_is_told_from_one_that_runs(monitor
         monitor.finished(id)
     start(monitor, 20)
     start(monitor, 21, "INFO begun")
-    monitor.look()
+    monitor.poll()
     assert capsys.readouterr().err.endswith("Running: extract 21; extract 20 (queued)\n")
 
 
@@ -121,15 +121,15 @@ def test_the_time_left_follows_from_the_pace_so_far():
     for _ in range(10):
         forecast.note_finished("extract", 60)
     forecast.note_running(["train", "train"])
-    assert forecast.time_left(2 * [UnderWay("train", HOUR, 9 * HOUR)]) == "about 19 h 0 min left"
+    assert forecast.time_left(2 * [RunningJob("train", HOUR, 9 * HOUR)]) == "about 19 h 0 min left"
 
 
 def test_a_download_shows_how_much_has_arrived(tmp_path):
     download = WatchedDownload(tmp_path / "log", tmp_path / "videos.zip", expected_bytes=10**9)
-    assert download.look() == ("download videos.zip, 0.0 GB so far", None)
+    assert download.poll() == ("download videos.zip, 0.0 GB so far", None)
     with (tmp_path / ".videos.zip.part").open("wb") as arrived:
         arrived.truncate(2 * 10**8)
-    assert download.look().text == "download videos.zip, 0.2 of 1.0 GB"
+    assert download.poll().text == "download videos.zip, 0.2 of 1.0 GB"
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ from mosformer.methods.mtms_tcn import UNNORMALISED, MTMSSettings, MTMSTraining,
 from mosformer.training.augmentation import saturate, turn
 from mosformer.training.losses import balanced_weights, weighted_cross_entropy
 from mosformer.training.sampling import VideoTask
-from mosformer.training.task import Batch, Draw, Rows, Tally, Task
+from mosformer.training.task import Batch, Draw, Rows, Task, VideoScore
 
 # The fixed copies of every training frame.
 _COPIES = (
@@ -125,13 +125,14 @@ class MultiTask(Task):
         raise NotImplementedError
 
     @torch.no_grad()
-    def tally(self, validation: LabelledVideos) -> list[Tally]:
+    def score_videos(self, validation: LabelledVideos) -> list[VideoScore]:
         self.model.eval()
-        tallies = []
+        scores = []
         for video, *truths in zip(validation.videos, *_tracks(validation), strict=True):
             pairs = zip(self.logits_of(video), truths, strict=True)
-            tallies.append(Tally.together(Tally.of(logits.softmax(dim=-1).cpu(), truth) for logits, truth in pairs))
-        return tallies
+            of_tracks = [VideoScore.of(logits.softmax(dim=-1).cpu(), truth) for logits, truth in pairs]
+            scores.append(VideoScore.together(of_tracks))
+        return scores
 
 
 class TrunkTask(MultiTask, SubsampledTask):
