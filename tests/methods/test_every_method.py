@@ -25,7 +25,7 @@ from tests.support import documented, same_weights
 
 SIZED = {
     **SMALL,
-    "lstm:Lstm": {"model": {"size": easy.SIDE, "width": 8}, "training": {"epochs": 10}},
+    "lstm:Lstm": {"model": {"size": easy.SIDE, "width": 16, "layers": 1}, "training": {"epochs": 15}},
     "window:Linear": {"model": {"size": easy.SIDE}, "training": {"batch_size": 8}},
 }
 # The kinds of input beside pixels and features, by the blocks of an encoder that are tuned.
