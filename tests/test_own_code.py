@@ -7,6 +7,7 @@ import pytest
 
 import mosformer
 from mosformer.own_code import changed_modules, own_code_digests, source_files
+from tests.support import documented
 
 METHOD = """
 import torch
@@ -203,6 +204,21 @@ def test_a_new_field_counts_where_it_might_be_read(changes, before):
 def test_a_function_that_exports_its_own_name_does_not_lead_in_circles(changes):
     before = [added("from .blocks import Block as blocks", "parts/__init__.py"), in_network("import parts.blocks")]
     assert "parts.blocks" in changes(TELLING["a part behind a star"][0], before=[*before, in_network("parts.blocks.x")])
+
+
+@pytest.mark.parametrize(("index", "name"), [(0, "Lstm"), (1, "Linear"), (2, "WithTools")])
+def test_each_method_of_the_manual_can_take_a_second_one_and_a_setting_for_it(tmp_path, monkeypatch, index, name):
+    monkeypatch.syspath_prepend(tmp_path)
+    text, recipe = documented("own-method.md", "python")[index], "(mosformer.StageSettings):"
+    (tmp_path / "manual.py").write_text(text)
+    before = own_code_digests([f"manual:{name}"])
+    second = "class Slow(Training):\n    def rate(self):\n        return self.settings.decay\n"
+    second += f"class Second({name}):\n    task = Slow"
+    (tmp_path / "manual.py").write_text(text.replace(recipe, f"{recipe}\n    decay: float = 0.1\n") + second)
+    assert own_code_digests([f"manual:{name}"]) == before
+    with_decay = own_code_digests(["manual:Second"])
+    (tmp_path / "manual.py").write_text(text.replace(recipe, f"{recipe}\n    decay: float = 0.2\n") + second)
+    assert changed_modules(with_decay, own_code_digests(["manual:Second"])) == ["manual"]
 
 
 def test_imports_are_followed_in_every_form_without_running_them(tmp_path, monkeypatch):
