@@ -11,7 +11,7 @@ from tests.support import CHECKOUT
 
 # Each may import those before it.
 ORDER = (
-    *("errors", "versions", "plugins", "formats.files", "config", "own_code", "formats", "datasets", "migrations"),
+    *("errors", "versions", "formats.files", "config", "own_code", "formats", "datasets", "migrations"),
     *("runs", "layers", "inference", "training", "methods", "evaluation", "report", "plan"),
     *("live", "export", "skimming", "predict", "study", "bench", "stages", "watch", "app", "cli"),
 )

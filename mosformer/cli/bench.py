@@ -14,7 +14,7 @@ from mosformer.bench.networks import describe_m
 from mosformer.bench.rows import Row, data_rows, image_rows, model_rows
 from mosformer.bench.workloads import Workloads
 from mosformer.layers.device import choose_device, device_name
-from mosformer.plugins import import_own
+from mosformer.own_code import import_own
 
 
 def main(arguments: Namespace) -> None:

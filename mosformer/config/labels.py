@@ -4,8 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from mosformer.config.section import CountOrZero, OneOrMore, Positive, Section
-from mosformer.plugins import OWN_NAME
+from mosformer.config.section import OWN_NAME, CountOrZero, OneOrMore, Positive, Section
 
 Unit = Literal["seconds", "frames", "milliseconds"]
 Role = Literal["video", "time", "start", "end", "duration", "phase"]

@@ -7,8 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from mosformer.config.method import BaseNetworkSettings, StageSettings, spell_out_encoder
-from mosformer.config.section import BelowOne, Count, NonNegative, Positive, Probability, Section
-from mosformer.plugins import OWN_NAME
+from mosformer.config.section import OWN_NAME, BelowOne, Count, NonNegative, Positive, Probability, Section
 
 Form = Literal["base", "hta", "hta_kca"]
 AboveZeroToOne = Annotated[Positive, Field(le=1)]

@@ -23,6 +23,7 @@ from pydantic import (
 
 from mosformer.errors import InputError, list_some, suggest
 
+OWN_NAME = r"^[A-Za-z]\w*(\.[A-Za-z]\w*)*:[A-Za-z]\w*$"  # `module:name`, for the user's own code
 _STORED = {"stored": True}
 
 

@@ -2,6 +2,7 @@
 
 import re
 
+from mosformer.config.section import OWN_NAME
 from mosformer.errors import InputError, suggest
 from mosformer.methods.evidence import EvidenceMethod, HMMMethod, OfflineEvidenceMethod
 from mosformer.methods.lovit import LoViTMethod, LoViTTrunk
@@ -14,7 +15,7 @@ from mosformer.methods.testra import TeSTraMethod
 from mosformer.methods.tmrnet import TMRNetBank, TMRNetMethod
 from mosformer.methods.trans_svnet import TransSVNetMethod, TransSVNetTCN, TransSVNetTrunk
 from mosformer.methods.tuned import TUNED_ENCODER, TunedEncoderMethod
-from mosformer.plugins import OWN_NAME, import_own
+from mosformer.own_code import import_own
 
 METHODS: dict[str, Method] = {
     "mosformer": MoSFormerMethod(),

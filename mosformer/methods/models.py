@@ -11,6 +11,7 @@ import torch
 from mosformer.config.description import ModelDescription
 from mosformer.config.files import read_usual_file
 from mosformer.config.method import DEFAULT_METHOD, EncoderSettings
+from mosformer.config.section import OWN_NAME
 from mosformer.datasets.hub import HUB_PREFIX
 from mosformer.errors import InputError, list_some, suggest
 from mosformer.formats.model_file import MODEL_FILE, ModelCard, is_safetensors, read_details
@@ -21,8 +22,7 @@ from mosformer.layers.encoder import Encoder
 from mosformer.layers.inputs import PixelInput
 from mosformer.methods.catalogue import find_method
 from mosformer.methods.stages import is_offline, own_code_of, parse_description
-from mosformer.own_code import changed_modules
-from mosformer.plugins import OWN_NAME, module_of
+from mosformer.own_code import changed_modules, module_of
 
 File = str | os.PathLike[str]
 Modules = str | Iterable[str]

@@ -1,18 +1,34 @@
-"""What a run depends on in the user's own code, and whether that has changed. Only source is read: nothing is run.
+"""Users' own code, which the settings name as `module:name`: importing it, and telling when it has changed.
 
-A run depends on the statements that its method can reach. Wherever the source leaves that open, more is taken, so a run
-may be called stale without need, but not current when it is not.
+A run depends on the statements that its method can reach, which are found in the source without running it. Wherever
+that leaves a doubt, more is taken, so a run may be called stale without need, but not current when it is not.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
 
 from mosformer.config.section import fingerprint
+from mosformer.errors import InputError
 from mosformer.own_code.modules import Module, source_file, whole_digest
 from mosformer.own_code.reach import Reach
 from mosformer.own_code.settings import unread_settings
 
 _answers: dict[tuple[str, ...], tuple[list[Module], dict[str, str]]] = {}
+
+
+def import_own(name: str, origin: object) -> Any:
+    try:
+        return resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(
+            f"{origin}: {name} cannot be imported ({error}); install it, or add its folder to PYTHONPATH"
+        ) from None
+
+
+def module_of(name: str) -> str:
+    return name.partition(":")[0]
 
 
 def own_code_digests(names: Iterable[str]) -> dict[str, str]:

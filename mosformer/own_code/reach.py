@@ -6,8 +6,8 @@ import sys
 from collections.abc import Sequence
 from functools import cache
 
+from mosformer.config.section import OWN_NAME
 from mosformer.own_code.modules import Dotted, Fields, Module, Statement, read_module, source_file
-from mosformer.plugins import OWN_NAME
 
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 # Importing these, or deriving a class from one of theirs, is known to register and to patch nothing.

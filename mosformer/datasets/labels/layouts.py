@@ -40,7 +40,7 @@ from mosformer.datasets.labels.times import ROWS, is_image_name, is_time, names_
 from mosformer.datasets.source_files import SourceFile
 from mosformer.errors import InputError, list_some, suggest
 from mosformer.formats.files import require_file
-from mosformer.plugins import import_own
+from mosformer.own_code import import_own
 
 log = logging.getLogger(__name__)
 

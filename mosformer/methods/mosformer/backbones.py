@@ -16,7 +16,7 @@ from mosformer.errors import InputError
 from mosformer.inference.videos import Video
 from mosformer.methods.mosformer.memory import MaskedBlock
 from mosformer.methods.mosformer.surgformer import NORM_EPS, Surgformer, learned_token
-from mosformer.plugins import import_own
+from mosformer.own_code import import_own
 
 _CONSTANT = 1e-12  # the deviation below which a channel is taken never to change
 
