@@ -6,7 +6,7 @@ Between the seconds that were looked at, these outputs are interpolated. So this
 
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -22,14 +22,12 @@ from mosformer.inference.model import Model
 from mosformer.inference.stream import StackedStream, Stream
 from mosformer.inference.videos import Second
 from mosformer.layers.encoder import Encoder
-from mosformer.layers.int8 import in_int8
 from mosformer.methods.stages import is_offline
 from mosformer.methods.tuned import TUNED_ENCODER
 
 GLANCE_EVERY = 4  # seconds
 _MARGIN = GLANCE_EVERY  # seconds that get a close look on each side of a transition or a doubt
 _SURE = 0.7  # a confidence that leaves no doubt
-_LEAST_COSINE = 0.98  # between features in int8 and in float32
 
 
 class Halves:
@@ -90,15 +88,17 @@ def skim(model: Model, reader: Reader, batch_size: int) -> Skimmed:
     """Look closely until no transition and no doubt is left that rests on glances."""
     halves = Halves(model)
     outputs, is_seen = _glance(halves, reader, batch_size)
-    is_close = np.zeros_like(is_seen)
+    is_exact, is_close = is_seen.copy(), np.zeros_like(is_seen)
+    is_exact[list(reader.rough_seconds)] = False
     while True:
-        _interpolate(outputs, is_seen | is_close)
+        _interpolate(outputs, is_seen | is_exact)
         probabilities = torch.cat(list(halves.stream.follow(outputs, batch_size))).cpu()
-        if not (seconds := np.flatnonzero(_needs_close_look(probabilities) & ~is_close).tolist()):
+        is_close |= _needs_close_look(probabilities)
+        if not (seconds := np.flatnonzero(is_close & ~is_exact).tolist()):
             return Skimmed(probabilities, is_close)
         found = halves.look_at(reader.frames_at(seconds), batch_size)
         progress = tqdm(found, "a closer look", len(seconds), unit=" s", leave=False, disable=None, delay=2)
-        outputs[seconds], is_close[seconds] = list(progress), True
+        outputs[seconds], is_exact[seconds] = list(progress), True
 
 
 def _glance(halves: Halves, reader: Reader, batch_size: int) -> tuple[Features, NDArray[np.bool_]]:
@@ -110,24 +110,10 @@ def _glance(halves: Halves, reader: Reader, batch_size: int) -> tuple[Features, 
             seconds.append(second)
             yield frame
 
-    first = list(islice(remaining := frames(), batch_size))
-    found = np.stack(list(_quick_form(halves, first).look_at(chain(first, remaining), batch_size)))
+    found = np.stack(list(halves.look_at(frames(), batch_size)))
     outputs, is_seen = np.zeros((seconds[-1] + 1, found.shape[1]), np.float32), np.zeros(seconds[-1] + 1, bool)
     outputs[seconds], is_seen[seconds] = found, True
     return outputs, is_seen
-
-
-def _quick_form(halves: Halves, frames: list[Second]) -> Halves:
-    """Return the model in int8, unless that spoils the features of these frames."""
-
-    def features(form: Halves) -> Tensor:
-        assert form.encoder is not None
-        return form.encoder.encode(form.encoder.observe(torch.from_numpy(np.stack(frames))))
-
-    if (model := in_int8(halves.model)) is halves.model:
-        return halves
-    quick = Halves(model)
-    return quick if torch.cosine_similarity(features(quick), features(halves)).min() >= _LEAST_COSINE else halves
 
 
 def _interpolate(outputs: Features, is_known: NDArray[np.bool_]) -> None:

@@ -36,7 +36,9 @@ def look(footage, settings=SETTINGS):
 
     def use(reader):
         glances = dict(reader.glances())
-        return isinstance(reader, SeekingReader), glances, list(reader.frames_at(range(max(glances) + 1)))
+        frames = list(reader.frames_at(range(max(glances) + 1)))
+        assert all(np.array_equal(glances[each], frames[each]) for each in glances.keys() - set(reader.rough_seconds))
+        return isinstance(reader, SeekingReader), glances, frames
 
     return look_through(footage, settings, use, every=4, threads=2)
 

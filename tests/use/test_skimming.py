@@ -10,7 +10,6 @@ from torch import nn
 
 from mosformer import skimming
 from mosformer.inference.videos import LabelledVideos
-from mosformer.layers.int8 import Int8Linear, in_int8
 from mosformer.methods.catalogue import METHODS
 from mosformer.methods.models import build_model, save
 from mosformer.methods.stages import parse_description
@@ -24,7 +23,6 @@ pytestmark = pytest.mark.slow
 SIDE = 16
 COLOURS = np.array([(200, 40, 40), (40, 200, 40), (40, 40, 200)])
 ENCODER = {"encoder": {"name": "test_vit"}, "size": SIDE}
-has_int8 = pytest.mark.skipif("AVX" not in torch.backends.cpu.get_cpu_capability(), reason="int8 is used on x86 only")
 
 
 def describe(method, settings, earlier=None):
@@ -55,7 +53,7 @@ def by_colour():
 
 class InMemory:
     def __init__(self, frames):
-        self.frames, self.asked = frames, []
+        self.frames, self.asked, self.rough_seconds = frames, [], range(0, len(frames), 8)
 
     def glances(self):
         return ((second, self.frames[second]) for second in [*range(0, len(self.frames) - 1, 4), len(self.frames) - 1])
@@ -72,7 +70,8 @@ def test_transitions_fall_on_the_same_seconds_as_in_the_full_pass(lengths):
     phases, _ = predict_seconds(by_colour(), reader.frames)
     skimmed = skim(by_colour(), reader, 4)
     assert skimmed.probabilities.argmax(dim=1).tolist() == phases.tolist()
-    assert sorted(reader.asked) == np.flatnonzero(skimmed.is_close).tolist()
+    exact_glances = {second for second, _ in reader.glances()} - set(reader.rough_seconds)
+    assert sorted(reader.asked) == sorted(set(np.flatnonzero(skimmed.is_close)) - exact_glances)
     assert len(reader.asked) < 40
     if min(lengths) > 2:
         assert phases.tolist() == course.tolist()
@@ -107,27 +106,6 @@ def observed(model, frames):
 def test_models_on_windows_of_pixels_or_on_features_are_not_skimmed():
     assert not can_skim(small_model("evidence_offline", from_pixels=True))
     assert not can_skim(small_model("evidence_offline"))
-
-
-@has_int8
-def test_int8_is_close_also_beside_a_huge_token():
-    torch.manual_seed(0)
-    network, tokens = nn.Sequential(nn.Linear(256, 256), nn.Linear(256, 256, bias=False)), torch.randn(2, 9, 256)
-    tokens[0, 0] *= 1000
-    tokens[1, 0] = 0
-    quick = in_int8(network)
-    assert [type(layer) for layer in (*network, *quick)] == [nn.Linear, nn.Linear, Int8Linear, Int8Linear]
-    with torch.no_grad():
-        assert ((quick(tokens) - network(tokens)).norm(dim=-1) / network(tokens).norm(dim=-1)).max() < 0.03
-
-
-@has_int8
-def test_an_encoder_that_int8_spoils_stays_in_float32(monkeypatch):
-    monkeypatch.setattr("mosformer.layers.int8._FEWEST_WEIGHTS", 1)
-    halves, frames = Halves(by_colour()), list(pictures([0, 1]))
-    assert skimming._quick_form(halves, frames) is not halves
-    monkeypatch.setattr(Int8Linear, "forward", lambda layer, x: torch.randn(*x.shape[:-1], len(layer.weight)))
-    assert skimming._quick_form(halves, frames) is halves
 
 
 def test_predict_skims_unless_told_otherwise_and_keeps_the_better_result(tmp_path, cli, monkeypatch):

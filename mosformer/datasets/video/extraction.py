@@ -42,6 +42,7 @@ class Reader(Protocol):
     """It gives a recording's prepared frames in two steps: first the glances, and then any seconds."""
 
     colouring: Colouring
+    rough_seconds: Sequence[int]  # whose glances show a slightly earlier frame than their own
 
     def glances(self) -> Iterator[Glance]:
         """Give its first second, its last, and some between."""
@@ -111,6 +112,8 @@ def look_through(
 
 class _SequentialReader:
     """It decodes every frame once, and keeps the prepared ones in a file."""
+
+    rough_seconds: Sequence[int] = ()
 
     def __init__(self, decoding: Decoding, title: str, settings: FrameSettings, every: int, kept: IO[bytes]) -> None:
         self.colouring, self.frames = decoding.colouring, _prepared(decoding, title, settings)

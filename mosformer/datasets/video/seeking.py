@@ -189,6 +189,12 @@ class SeekingReader:
         self.parts, self.title, self.settings, self.every, self.threads = parts, title, settings, every, threads
         self.colouring = Colouring.of_any(part.video.playback for part in parts)
         self._glances = [part.glances(every) for part in parts]
+        self.rough_seconds: Sequence[int] = [
+            second
+            for part, glances in zip(parts, self._glances, strict=True)
+            for second, own in zip(glances, part.frames_at(list(glances)), strict=True)
+            if glances[second] != own
+        ]
         self.decoded_frames, self.all_frames = 0, sum(len(part.video.packets) for part in parts)
         needed = (
             part.video.count_decoded(np.array(list(glances.values())))
