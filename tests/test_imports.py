@@ -57,7 +57,7 @@ def test_no_method_is_known_outside_its_own_files_and_the_dictionary():
     ("program", "unwanted"),
     [
         (
-            "import mosformer.cli.score, mosformer.cli.compare, mosformer.report.tables, mosformer.stages.reports",
+            "import mosformer.cli.scores, mosformer.report.tables, mosformer.stages.reports",
             {"torch", "snakemake"},
         ),
         (

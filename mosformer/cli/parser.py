@@ -36,7 +36,9 @@ def build_parser() -> ArgumentParser:
     _add_eye(extract)
     _add_dataset(extract, required=False)
 
-    score = add_command("score", "Score a folder of predictions, one file a video, or a run's predictions.parquet.")
+    score = add_command(
+        "score", "Score a folder of predictions, one file a video, or a run's predictions.parquet.", "scores"
+    )
     score.add_argument("--pred", metavar="DIR", type=Path, required=True)
     score.add_argument("--pred-fps", metavar="FPS", type=float, help="the predictions' own frames a second")
     score.add_argument("--pred-column", metavar="HEADING", help="the prediction, in files that hold several")
@@ -45,7 +47,7 @@ def build_parser() -> ArgumentParser:
     score.add_argument("--ribbons", metavar="FILE", type=Path, help="draw every video, as .pdf, .png or .svg")
     score.add_argument("--json", action="store_true", help="print unrounded scores as JSON")
 
-    compare = add_command("compare", "Score several folders of predictions, and test each against the first.")
+    compare = add_command("compare", "Score several folders of predictions, and test each against the first.", "scores")
     compare.add_argument("--pred", metavar="NAME=DIR", nargs="+", action="extend", required=True)
     for option, value, meaning in (("fps", "FPS", "own frames a second"), ("column", "HEADING", "predicted column")):
         about = f"a folder's {meaning}; without NAME, that of all the others"

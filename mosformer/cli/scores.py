@@ -1,20 +1,22 @@
-"""`mosformer compare` scores several folders of predictions, and gives the gain of each over the first."""
+"""The commands that score predictions from anywhere: `score` and `compare`."""
 
 import json
 import textwrap
 from argparse import Namespace
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+from tabulate import tabulate
 
 from mosformer.config.labels import PredictionFormat
 from mosformer.config.reports import BootstrapSettings, LatexSettings, Layout
 from mosformer.config.settings import find_dataset
 from mosformer.errors import InputError, suggest
-from mosformer.evaluation.folders import Truth
+from mosformer.evaluation.folders import Truth, says_offline
 from mosformer.evaluation.outside import OutsideResults, PredictionFolder
 from mosformer.evaluation.results import Results
-from mosformer.evaluation.scored import score_durations
+from mosformer.evaluation.scored import QUANTITIES, Scored, as_metrics, by_phase, find_pairs, score_durations
 from mosformer.formats.files import FIGURE_SUFFIXES, require_suffix
 from mosformer.report.scores import describe_outcome, gains_table
 from mosformer.report.table_files import TABLE_SUFFIXES, to_text, write_table_file
@@ -25,7 +27,52 @@ _BOOTSTRAP = BootstrapSettings()
 _TEXT_WIDTH = 100
 
 
-def main(arguments: Namespace) -> None:
+def score(arguments: Namespace) -> None:
+    """Print the scores of one folder of predictions."""
+    dataset = find_dataset(arguments.dataset, arguments.configfile)
+    protocol = arguments.protocol or dataset.protocol
+    layout = PredictionFormat.parse({"fps": arguments.pred_fps, "column": arguments.pred_column}, "--pred-fps")
+    scored = Truth(arguments.truth, dataset, arguments.fps).score(arguments.pred, arguments.partial, layout)
+    scores, durations = scored.overall(protocol), score_durations(scored)
+    details = {"per_phase": scored.per_phase(), "per_video": scored.per_video()} if arguments.details else {}
+    if arguments.ribbons:
+        _draw_one(scored, dataset.title or arguments.dataset, arguments.ribbons)
+    if arguments.json:
+        print(json.dumps({**scores, **durations, **details}, indent=2))
+        return
+    mark = "; offline, so the model saw each whole operation" if says_offline(arguments.pred) else ""
+    print(f"{len(scored.videos)} videos, {scored.confusions.sum():,} seconds, {protocol} protocol{mark}")
+    print(f"{'accuracy':<18} {scores.pop('accuracy'):6.2f} ± {scores.pop('accuracy_std'):.2f}")
+    for metric, value in scores.items():
+        print(f"{metric:<18} {value:6.2f}")
+    for metric in filter(durations.__contains__, ("duration_error", "start_error")):
+        print(f"{metric:<18} {durations[metric]:6.2f} s")
+    if arguments.details:
+        _print_rows("phase", details["per_phase"])
+        for quantity in QUANTITIES:
+            errors = by_phase(find_pairs([scored], quantity))
+            _print_rows(f"{quantity} (s)", {scored.phases[phase]: as_metrics(each) for phase, each in errors.items()})
+        _print_rows("video", details["per_video"])
+
+
+def _print_rows(heading: str, rows: Mapping[str, Mapping[str, float]]) -> None:
+    records = [{heading: name, **scores} for name, scores in rows.items()]
+    if records:
+        print("", tabulate(records, "keys", "plain", floatfmt=".1f", disable_numparse=[0]), sep="\n")
+
+
+def _draw_one(scored: Scored, title: str, path: Path) -> None:
+    from mosformer.report.ribbons import RibbonGroup, draw_ribbons  # matplotlib takes a second to import
+
+    require_suffix(path, FIGURE_SUFFIXES)
+    videos = {
+        video: [("Truth", truth), ("Predicted", scored.predicted[video])] for video, truth in scored.truth.items()
+    }
+    draw_ribbons([RibbonGroup(title, scored.phases, videos)], path)
+
+
+def compare(arguments: Namespace) -> None:
+    """Score several folders of predictions, and give the gain of each over the first."""
     paths = _named_folders(arguments.pred)
     rates = _for_each_folder(arguments.pred_fps, paths, "--pred-fps")
     columns = _for_each_folder(arguments.pred_column, paths, "--pred-column")
@@ -49,7 +96,7 @@ def main(arguments: Namespace) -> None:
         if path.suffix.lower() in TABLE_SUFFIXES:
             write_table_file(path, table, LatexSettings(layout=arguments.layout))
         else:
-            _draw(results, path, arguments.layout)
+            _draw_all(results, path, arguments.layout)
     for path in arguments.durations:
         every_phase = durations_table([results], singly=[(title, name) for name in folders])
         write_table_file(path, every_phase, LatexSettings(layout=arguments.layout))
@@ -103,7 +150,7 @@ def _as_json(results: Results, reference: str) -> dict[str, Any]:
     return {"protocol": results.panel.protocol, "videos": videos, "reference": reference, "methods": methods}
 
 
-def _draw(results: Results, path: Path, layout: Layout) -> None:
+def _draw_all(results: Results, path: Path, layout: Layout) -> None:
     from mosformer.report.ribbons import draw_ribbons, ribbons_of  # matplotlib takes a second to import
 
     draw_ribbons([ribbons_of(results, list(results.test_labels), results.panel.rows)], path, layout=layout)
