@@ -7,11 +7,14 @@ finals = Jobs(FinalStage)
 
 rule final_model:
     input:
-        finals.inputs(
-            RESULTS / "runs/{run}/model.safetensors",
-            RESULTS / "runs/{run}/{predictions}.parquet",
-            RESULTS / "labels/{fold}/{table}",
-            RESULTS / "steps/{fold}.parquet",
+        after_grids(
+            "final",
+            finals.inputs(
+                RESULTS / "runs/{run}/model.safetensors",
+                RESULTS / "runs/{run}/{predictions}.parquet",
+                RESULTS / "labels/{fold}/{table}",
+                RESULTS / "steps/{fold}.parquet",
+            ),
         ),
         origin_of("final"),
         no_obstacle_to_final_models,

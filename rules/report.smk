@@ -18,7 +18,7 @@ wildcard_constraints:
 rule metrics:
     input:
         # Each run's runs/{run}/predictions.parquet and model.safetensors, and labels/{fold}/.
-        after_grids("tables", lambda: scored_files(plan.comparison().panels)),
+        after_grids("tables", lambda _: scored_files(plan.comparison().panels)),
         origin_of("tables"),
     output:
         table=METRICS,
@@ -40,7 +40,7 @@ rule metrics:
 
 use rule metrics as all_variants_metrics with:
     input:
-        after_grids("all_variants", lambda: scored_files(plan.comparison(all_ablations=True).panels)),
+        after_grids("all_variants", lambda _: scored_files(plan.comparison(all_ablations=True).panels)),
         origin_of("all_variants"),
     output:
         table=TABLES / "all_variants/metrics.parquet",
@@ -54,7 +54,7 @@ use rule metrics as all_variants_metrics with:
 rule measure_costs:
     input:
         # One runs/{run}/model.safetensors for each row.
-        after_grids("tables", lambda: [RunFolder(Path(folder)).model for folder in costed_runs(plan.comparison())]),
+        after_grids("tables", lambda _: [RunFolder(Path(folder)).model for folder in costed_runs(plan.comparison())]),
     output:
         COSTS,
     log:
@@ -158,7 +158,7 @@ rule figure:
 rule curves:
     input:
         # Each run's runs/{run}/model.safetensors, and labels/{fold}/hashes.json.
-        after_grids("tables", lambda: trained_files(plan.comparison().panels)),
+        after_grids("tables", lambda _: trained_files(plan.comparison().panels)),
         origin_of("tables"),
     output:
         pdf=REPORTS / "curves.pdf",

@@ -14,19 +14,19 @@ def wait_for_grids(scope):
 def after_grids(scope, list_files):
     """Return an input whose files depend on the points that win."""
 
-    def files(_wildcards):
+    def files(wildcards):
         wait_for_grids(scope)
-        return list_files()
+        return list_files(wildcards)
 
     return files
 
 
 def origin_of(scope):
     """Return the input that makes a report again when its rows, its settings or its code have changed."""
-    return after_grids(scope, lambda: [TABLES / f"origins/{scope}.origin.json"])
+    return after_grids(scope, lambda _: [TABLES / f"origins/{scope}.origin.json"])
 
 
-def scores_of_grids():
+def scores_of_grids(_wildcards):
     with exit_on_bad_input():
         if not plan.grids("tables"):
             raise InputError("tuning: no variant that is run has a `grid`; see docs/tuning.md")

@@ -47,7 +47,7 @@ if workflow.is_main_process and grids.stage.pending:
 
 rule record_origin:
     input:
-        lambda wildcards: after_grids(report_origins.item(wildcards).scope, list)(wildcards),
+        lambda wildcards: after_grids(report_origins.item(wildcards).scope, lambda _: [])(wildcards),
         always_runs("record_origin"),
     output:
         "{id}.origin.json",

@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from tests.easy_dataset import write_easy_dataset
+from tests.jobs import plan_here
 from tests.test_tuning import TCN, TUNED
 from tests.workflow.support import jobs, mosformer_run
 
@@ -47,6 +48,13 @@ def test_from_tuning_without_test_data_to_tables_and_an_experiment_beside_them(t
     assert pd.read_csv(own[0].replace(".tex", ".csv")).Method.tolist() == ["plain (1 video)", "plain (2 videos)"]
     assert {path: path.read_bytes() for path in main} == main
     assert not jobs(tmp_path, "results/table1.tex", "--config", wider)
+
+
+def test_a_final_model_waits_for_its_grids_before_any_point_is_trained_for_it(tmp_path, monkeypatch):
+    write_easy_dataset(tmp_path, of_features=True, **TUNED)
+    monkeypatch.chdir(tmp_path)
+    tried = [run for grid in plan_here(with_final=True).grids("final") for seeds in grid.runs for run in seeds]
+    assert jobs(tmp_path, "final")["train"] == len(tried)
 
 
 def test_the_training_curves_need_no_predictions(tmp_path):
