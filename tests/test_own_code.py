@@ -50,6 +50,7 @@ FILES = {
     "helpers.py": "def flat(x):\n    return x.flatten(1)\n\ndef other():\n    return 1\n",
     "parts/__init__.py": "from .blocks import *\n",
     "parts/blocks.py": "class Block:\n    def __init__(self, cfg):\n        self.count = cfg.depth\n",
+    "heads/small.py": "def build():\n    return 1\n",
     "calm.py": "def helper():\n    return 1\n",
     "patching.py": "import torch\ntorch.set_default_dtype(torch.float64)\n",
 }
@@ -169,6 +170,7 @@ def test_what_can_bear_on_it_is_named(changes, edit, module):
         "globals()[own.name]()",
         "eval(own.name)",
         "getattr(helpers, own.name)",
+        "helpers.__dict__[own.name]()",
         "import sys; sys.modules[__name__]",
         "Network.__subclasses__()",
         "import importlib; importlib.import_module(own.name)",
@@ -177,6 +179,30 @@ def test_what_can_bear_on_it_is_named(changes, edit, module):
 )
 def test_code_that_is_looked_up_by_name_counts(changes, line):
     assert "helpers" in changes(("helpers.py", "return 1", "return 2"), before=[in_network(line)])
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "import importlib; importlib.import_module(f'heads.{own.name}')",
+        "__import__('heads.' + own.name)",
+        "from importlib import import_module; import_module(own.name or 'heads.small')",
+        "import heads.small; getattr(heads, own.name)",
+    ],
+)
+def test_a_module_that_is_chosen_by_name_counts(changes, line):
+    assert changes(("heads/small.py", "return 1", "return 2"), before=[in_network(line)]) == ["heads.small"]
+
+
+def test_a_class_that_a_metaclass_may_register_counts(changes):
+    registered = added("class Head(metaclass=helpers.other):\n    pass\nclass Small(Head):\n    size = 1")
+    assert changes(("mine.py", "size = 1", "size = 2"), before=[registered]) == ["mine"]
+
+
+def test_the_order_of_imports_counts_between_modules_with_side_effects(changes):
+    swap = "mine.py", "import calm\nimport patching", "import patching\nimport calm"
+    assert changes(swap, before=[added(swap[1])]) == []
+    assert changes(swap, before=[added(swap[1]), added("print()", "calm.py")]) == ["mine"]
 
 
 @pytest.mark.parametrize(
@@ -192,6 +218,7 @@ def test_code_that_is_looked_up_by_name_counts(changes, line):
         in_network("own.dropout"),
         in_network("from mosformer.methods.tecno.network import TeCNO; TeCNO"),
         ("parts/blocks.py", "cfg.depth", "repr(cfg)"),
+        ("parts/blocks.py", "self, cfg):", "self, cfg, /, first=0, second=0):\n        print(cfg)"),
         ("mine.py", "class Network(mosformer.Model)", "import kit\nclass Network(kit.Model)"),
         added("    def earlier_stage(self, last, has_features):\n        return mosformer.Stage('x', last.model, {})"),
     ],

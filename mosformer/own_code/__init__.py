@@ -48,9 +48,11 @@ def _digests(names: Sequence[str], reach: Reach) -> dict[str, str]:
     reached = {
         module: [statement.digest for statement in statements] for module, statements in reach.by_module().items()
     }
-    # A record is compared by the modules that it lists, so one of them must tell when another joins.
+    in_order = [name for name, module in reach.modules.items() if any(s.has_side_effects for s in module.statements)]
+    # A record is compared by the modules that it lists, so one of them must tell when another joins, and when those
+    # with side effects are imported in another order.
     for first in list(reached)[:1]:
-        reached[first] += sorted(reached)
+        reached[first] += [*sorted(reached), *in_order]
     return {module: fingerprint(digests) for module, digests in sorted(reached.items())}
 
 

@@ -8,7 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib import util
+from importlib.machinery import ModuleSpec
 from pathlib import Path
+from pkgutil import iter_modules
 from typing import NamedTuple
 
 from mosformer.errors import InputError
@@ -17,6 +19,7 @@ Dotted = tuple[str, ...]  # such as ("torch", "nn", "Linear")
 Fields = frozenset[tuple[str, str, str]]  # each as its module, its class and its name
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+IMPORTERS = {"import_module", "__import__"}
 _DEFINITIONS = (*FUNCTIONS, ast.ClassDef, ast.Assign, ast.AnnAssign, ast.Import, ast.ImportFrom)
 # Calling these, or decorating with them, only makes a value.
 _PURE = re.compile(
@@ -85,6 +88,17 @@ class Statement:
     @cached_property
     def quoted_words(self) -> set[str]:
         return set(re.findall(r"\w+", " ".join(self.strings)))
+
+    @cached_property
+    def modules_in_strings(self) -> list[Dotted]:
+        """These are the modules that its strings might name. One like `heads.` stands for all in that package."""
+        names = []
+        for text in filter(re.compile(r"[\w.]+").fullmatch, self.strings):
+            with suppress(ImportError):  # a relative name that leaves the package
+                name = util.resolve_name(text, self.module.package).rstrip(".")
+                inner = iter_modules(map(str, _folders_of(name))) if text.endswith(".") else []
+                names += [name, *(f"{name}.{each.name}" for each in inner)]
+        return [tuple(name.split(".")) for name in names]
 
     @cached_property
     def words(self) -> set[str]:
@@ -159,17 +173,25 @@ class Module:
 
 def source_file(name: str) -> Path | None:
     """Find a module. Below the top-level package that is done by hand, since `find_spec` would import its parents."""
+    if "." in name:
+        files = [file for path in _folders_of(name) for file in (path / "__init__.py", path.with_suffix(".py"))]
+    else:
+        files = [Path(spec.origin or "")] if (spec := _find_spec(name)) else []
+    return next((file for file in files if file.suffix == ".py" and file.is_file()), None)
+
+
+def _folders_of(name: str) -> list[Path]:
+    """List the folders that would hold a package of this name."""
     package, *inner = name.split(".")
+    spec = _find_spec(package)
+    return [Path(folder, *inner) for folder in (spec and spec.submodule_search_locations) or []]
+
+
+def _find_spec(package: str) -> ModuleSpec | None:
     try:
-        spec = util.find_spec(package)
+        return util.find_spec(package)
     except (ImportError, ValueError):
         return None
-    if spec is None:
-        return None
-    files = [] if inner else [Path(spec.origin or "")]
-    for path in (Path(folder, *inner) for folder in spec.submodule_search_locations or [] if inner):
-        files += [path / "__init__.py", path.with_suffix(".py")]
-    return next((file for file in files if file.suffix == ".py" and file.is_file()), None)
 
 
 def whole_digest(file: Path) -> str:
@@ -238,7 +260,7 @@ def _imports(node: ast.AST, package: str) -> Iterator[Import]:
                     attributes = () if name.name == "*" else (name.name,)
                     yield Import(name.asname or name.name, base, attributes, (*base, *attributes))
         case ast.Call(func=function, args=[ast.Constant(value=str(written)), *_]):
-            if dotted(function)[-1:] in (("import_module",), ("__import__",)):
+            if IMPORTERS.intersection(dotted(function)[-1:]):
                 with suppress(ImportError):
                     module = tuple(util.resolve_name(written, package).split("."))
                     yield Import("", module, (), module)

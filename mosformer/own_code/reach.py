@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from mosformer.config.section import OWN_NAME
-from mosformer.own_code.modules import Dotted, Fields, Module, Statement, read_module, source_file
+from mosformer.own_code.modules import IMPORTERS, Dotted, Fields, Module, Statement, dotted, read_module, source_file
 
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 # Importing these, or deriving a class from one of theirs, is known to register and to patch nothing.
@@ -85,10 +85,11 @@ class Reach:
             return
         self._followed.add((start, name))
         module = self._import(start)
-        if module and name:
+        if name[:1] in ((), ("__dict__",)):  # A module that is passed around may be asked for anything.
+            # A package without an `__init__.py` is known only by the modules in it.
+            self.takes_all |= any(tuple(known.split("."))[: len(start)] == start for known in self.modules)
+        elif module:
             self._look_up(module, name)
-        elif module:  # A module that is passed around may be asked for anything.
-            self.takes_all = True
         if name:
             self._follow((*start, name[0]), name[1:])
 
@@ -106,6 +107,10 @@ class Reach:
 
     def _take_all(self) -> bool:
         """Take every statement of the modules so far, and tell whether any was new."""
+        if any(statement.words & IMPORTERS for statement in self.statements):
+            for statement in [each for module in self.modules.values() for each in module.statements]:
+                for name in statement.modules_in_strings:
+                    self._import(name)
         for module in self.modules.values():
             for statement in module.statements:
                 self._take(statement)
@@ -140,4 +145,10 @@ def _parts(name: str) -> tuple[Dotted, Dotted]:
 
 
 def _uses_reflection(statement: Statement) -> bool:
-    return bool(statement.words & _SPECIAL_NAMES) or any(map(_REFLECTION.match, statement.full_names))
+    # A metaclass is told of every class that derives from its own, and may register them.
+    metaclasses = (node.value for node in statement.nodes if isinstance(node, ast.keyword) and node.arg == "metaclass")
+    return (
+        bool(statement.words & _SPECIAL_NAMES)
+        or any(map(_REFLECTION.match, statement.full_names))
+        or any(statement.module.full_name(dotted(each)) != ("abc", "ABCMeta") for each in metaclasses)
+    )

@@ -127,7 +127,8 @@ class _Flow:
         functions = [node for node in self.nodes if isinstance(node, FUNCTIONS) and not node.args.kwarg]
         found = []
         for function in functions:
-            parameters, parent = [each.arg for each in function.args.args], self.parents.get(function)
+            parameters = [each.arg for each in (*function.args.posonlyargs, *function.args.args)]
+            parent = self.parents.get(function)
             if parent is None and function.name in names:
                 found.append(parameters)
             elif isinstance(parent, ast.ClassDef) and parent.name in names and function.name == "__init__":
