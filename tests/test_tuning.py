@@ -11,10 +11,12 @@ import pytest
 from mosformer.config.settings import GridSettings, load_settings
 from mosformer.config.splits import Subset, UsedSplits
 from mosformer.datasets.splits import read_splits
-from mosformer.errors import InputError
+from mosformer.errors import Findings, InputError
 from mosformer.evaluation.ranking import rank_points
 from mosformer.formats.model_file import model_checksum
+from mosformer.plan.check import check_runs
 from mosformer.plan.plan import Plan
+from mosformer.plan.start import plan_workflow
 from mosformer.plan.work import Decisions
 from mosformer.stages.train import TrainStage
 from mosformer.stages.tuning import GridsStage, grids_job, report_tuning
@@ -80,6 +82,9 @@ def test_a_tuned_row_is_its_best_point_and_only_that_is_tested(here):
     fixed = TCN | {"training": TCN["training"] | {"learning_rate": 0.02}}
     assert not TrainStage(plan_here(use_variants="fixed", variants={"fixed": fixed})).pending
 
+    under_another_protocol = plan_here(datasets={"easy": {"protocol": "per-video"}})
+    assert list(GridsStage(under_another_protocol).pending) == ["tables", "all_variants"]
+
     write_labels(here, "e", (course("e") + 1) % 3)
     assert list(GridsStage(plan_here(stale="retrain")).pending) == ["tables", "all_variants"]
 
@@ -122,6 +127,31 @@ def test_a_row_on_top_follows_the_grid_below_and_is_not_judged_by_videos_that_it
     blind = splits_of(grid.fold)
     assert (grid.fold.tuned_split, blind.val) == ("test", ["d", "e"])
     assert sorted([*blind.train, *blind.test]) == list("abc")
+
+
+def test_the_cross_fitted_copies_of_the_best_point_are_not_trained_twice(here):
+    above = {"on_top_of": "plain", "training": {"fewest_videos": 2}, "grid": {"training.epochs": [1]}}
+    write_easy_dataset(here, of_features=True, variants={"plain": TCN, "E": above}, use_variants="E", cross_fit=2)
+    plan = plan_here()
+    usual = [run for run in plan.runs.values() if not run.fold.is_for_tuning]
+    assert sum(bool(run.training.leaves_out) for run in usual) == 2
+    assert [plan.twins[run].training for run in usual] == [run.training for run in usual]
+
+
+def test_check_builds_the_network_of_every_point(here):
+    write_easy_dataset(here, of_features=True, use_variants="mine")
+
+    def needed_bytes(*widths):
+        return check_runs(plan_here(variants={"mine": TCN | {"grid": {"model.width": [*widths]}}}), {}, {}, Findings())
+
+    assert needed_bytes(8, 64, 4) > needed_bytes(8, 6, 4)
+
+
+def test_null_on_the_command_line_can_be_a_value_of_a_grid(here, monkeypatch):
+    write_easy_dataset(here, of_features=True, use_variants="mine")
+    monkeypatch.setenv("MOSFORMER_OVERRIDES", "")  # so that what planning hands down is taken back
+    plan = plan_workflow({"variants": {"mine": TCN | {"grid": {"training.patience": ["null", "3"]}}}})
+    assert [run.training.settings.patience for (run,) in plan.grids("tables")[0].runs] == [None, 3]
 
 
 def test_a_final_model_is_tuned_on_all_videos_and_its_card_on_each_folds_own(here):

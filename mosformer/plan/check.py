@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from mosformer.config.section import fingerprint
 from mosformer.config.splits import SPLITS
 from mosformer.datasets.corrections import reviewed_labels
 from mosformer.datasets.download import require_licence
@@ -178,8 +179,13 @@ def check_runs(
 def _try_each_kind(
     plan: Plan, runs: list[PlannedRun], layouts: Mapping[PlannedData, FeatureLayout], findings: Findings
 ) -> dict[PlannedRun, Sizes]:
-    """One model is built for all the runs of a variant, unless their datasets' features may differ in width."""
-    kinds = {run: (run.name, run.fold.data if run.training.model.features else None) for run in runs}
+    """One model is built for all the runs of a variant, unless their networks or their features may differ."""
+
+    def kind_of(run: PlannedRun) -> tuple[str, str, PlannedData | None]:
+        model = run.training.model
+        return run.name, fingerprint(model.settings), run.fold.data if model.features else None
+
+    kinds = {run: kind_of(run) for run in runs}
     sizes = {}
     for kind, run in {kind: run for run, kind in kinds.items()}.items():
         with noting(findings.problems):

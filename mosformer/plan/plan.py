@@ -146,8 +146,9 @@ class Plan(Work):
                 if tests[point].is_elsewhere:
                     self._plan_transfer(name, tests[point])
                 if grid and not grid.fold.holds_out:
-                    twins = [each for each in grid.runs[point] if each.training.seed == seed]
-                    self.twins |= {a: b for twin in twins for a, b in zip(run.stages, twin.stages, strict=False)}
+                    for twin in (each for each in grid.runs[point] if each.training.seed == seed):
+                        self.twins |= zip(run.stages, twin.stages, strict=False)
+                        self.twins |= zip(run.copied_stages, twin.copied_stages, strict=False)
             candidates.append(Candidates(recipes, tests, grid))
         return PlannedRow(self.settings, name, training_videos, candidates)
 

@@ -54,4 +54,6 @@ def _with_nulls(value: Any) -> Any:
     """`--config` reads null as a word."""
     if isinstance(value, Mapping):
         return {key: _with_nulls(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_nulls, value))
     return None if value == "null" else value

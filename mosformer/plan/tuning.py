@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from mosformer.config.dataset import Protocol
 from mosformer.config.method import Point, describe_point
 from mosformer.config.section import fingerprint
 from mosformer.config.settings import GridSettings
@@ -38,8 +39,8 @@ class PlannedGrid:
             return self.scores.exists()
         if not self.scores.exists():
             return False
-        checksums = (run.checksum for seeds in self.runs for run in seeds)
-        return self.fold.data.ledger.is_current(self.scores, grid_origin(checksums, self.fold.all_hashes))
+        data, checksums = self.fold.data, (run.checksum for seeds in self.runs for run in seeds)
+        return data.ledger.is_current(self.scores, grid_origin(checksums, self.fold.all_hashes, data.dataset.protocol))
 
     @property
     def best(self) -> int:
@@ -47,9 +48,9 @@ class PlannedGrid:
         return rank_points(read_point_scores(self.scores), self.settings)[0] if self.is_scored else 0
 
 
-def grid_origin(checksums: Iterable[str], hashes: Mapping[str, str]) -> Origin:
+def grid_origin(checksums: Iterable[str], hashes: Mapping[str, str], protocol: Protocol) -> Origin:
     """Describe what a grid's scores are made from."""
-    return {"models": fingerprint(list(checksums)), **hashes, "code": report_code_digest()}
+    return {"models": fingerprint(list(checksums)), **hashes, "protocol": protocol, "code": report_code_digest()}
 
 
 def describe_tuning(grids: Sequence[PlannedGrid], title: str) -> list[str]:

@@ -54,7 +54,8 @@ def score_grids(job: GridsJob, _mark: Path) -> None:
             grid.scores, points=points, trained_on=len(labels["train"]), scored_on=len(labels[grid.split])
         )
         checksums = [model_checksum(run.stages[-1].model) for row in rows for run in row.runs]
-        write_origin(grid.scores, grid_origin(checksums, read_hashes(Path(grid.panel.labels[fold]))))
+        hashes = read_hashes(Path(grid.panel.labels[fold]))
+        write_origin(grid.scores, grid_origin(checksums, hashes, grid.panel.protocol))
 
 
 class GridsStage(WorkflowStage[list[PlannedGrid]]):
