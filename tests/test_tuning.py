@@ -20,6 +20,7 @@ from mosformer.plan.start import plan_workflow
 from mosformer.plan.work import Decisions
 from mosformer.stages.train import TrainStage
 from mosformer.stages.tuning import GridsStage, grids_job, report_tuning
+from mosformer.training.task import Task
 from tests.easy_dataset import course, write_easy_dataset, write_labels
 from tests.jobs import make, plan_here, run_pending_jobs, run_tuning
 
@@ -89,7 +90,8 @@ def test_a_tuned_row_is_its_best_point_and_only_that_is_tested(here):
     assert list(GridsStage(plan_here(stale="retrain")).pending) == ["tables", "all_variants"]
 
 
-def test_held_out_videos_steer_nothing_and_the_best_point_then_trains_on_them_too(here):
+def test_held_out_videos_steer_nothing_and_the_best_point_then_trains_on_them_too(here, monkeypatch):
+    monkeypatch.setattr(Task, "after_validation", lambda *_: pytest.fail("a task could lower its rate by this"))
     write_easy_dataset(here, of_features=True, **TUNED, **WITHOUT_VALIDATION)
     plan = run_pending_jobs()
     *tried, best = plan.runs.values()

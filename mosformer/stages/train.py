@@ -55,6 +55,7 @@ class TrainJob(Section):
     labels: Path  # the fold's folder
     tracks: Path | None = None  # the table of its further labels, if it learns any
     validation_split: Split
+    only_watches: bool = False  # whether its validation videos must steer nothing
     stores: Path  # that the network reads
     own_stores: Path  # the dataset's
     is_on_top: bool = False  # of another model, whose outputs it reads
@@ -95,6 +96,7 @@ def train(job: TrainJob, model_file: Path) -> None:
             training = with_dataset_features(job)
             model = new_model(training, job.weights, data.videos, job.stores)
             trainer = new_trainer(model, training, data, job.compute, ranks)
+            trainer.only_watches = job.only_watches
             if training.model.method not in METHODS:  # now, and not only after the training
                 require_online(trainer.model, data.videos[0])
             fit(trainer, validation, folder, job.compute)
@@ -199,6 +201,7 @@ class TrainStage(WorkflowStage[PlannedRun]):
             labels=run.fold.folder,
             tracks=run.tracks.table if run.tracks else None,
             validation_split=run.validation_split,
+            only_watches=run.fold.only_watches,
             stores=plan.training_input(run).folder,
             own_stores=run.fold.data.folder,
             is_on_top=run.is_on_top,

@@ -58,6 +58,7 @@ class Trainer:
         self.progress = Progress()
         self.epoch_loss = torch.zeros((), dtype=torch.float64, device=self.model.device)  # summed over its samples
         self.best_weights: dict[str, Tensor] = {}
+        self.only_watches = False  # whether the task is told nothing of how validation went
 
     def step(self, batch: Batch) -> None:
         """Take one step of the optimiser, without waiting for the GPU."""
@@ -164,7 +165,8 @@ class Trainer:
             table[video] = torch.tensor(score, dtype=torch.float64)
         labelled, right, loss = self.ranks.sum(table).T
         mean_loss = (loss.sum() / labelled.sum()).item()
-        task.after_validation(mean_loss)
+        if not self.only_watches:
+            task.after_validation(mean_loss)
         accuracy = right.sum() / labelled.sum() if task.pools_validation else (right / labelled).mean()
         return {"accuracy": 100 * accuracy.item(), "loss": mean_loss}
 
