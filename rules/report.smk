@@ -35,7 +35,7 @@ rule metrics:
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.job reports:metrics {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job reports:metrics - {output:q} --job-log {log:q} <<< {params.job:q}"
 
 
 use rule metrics as all_variants_metrics with:
@@ -95,7 +95,7 @@ rule table:
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.job reports:table {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job reports:table - {output:q} --job-log {log:q} <<< {params.job:q}"
 
 
 # Table 2 with every variant on every dataset: more trainings than the paper's own tables need.
@@ -151,7 +151,7 @@ rule figure:
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.job reports:{wildcards.figure} {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job reports:{wildcards.figure} - {output:q} --job-log {log:q} <<< {params.job:q}"
 
 
 # It needs no predictions, so looking at it shows nothing of the test videos.
@@ -175,7 +175,7 @@ rule curves:
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.job reports:curves {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job reports:curves - {output:q} --job-log {log:q} <<< {params.job:q}"
 
 
 rule page:
@@ -199,4 +199,4 @@ rule page:
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.job reports:build_page {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job reports:build_page - {output:q} --job-log {log:q} <<< {params.job:q}"

@@ -31,7 +31,7 @@ rule score_grids:
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.job tuning:score_grids {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job tuning:score_grids - {output:q} --job-log {log:q} <<< {params.job:q}"
 
 
 # Only where it is needed, since a cluster's jobs go through all rules of a workflow that has a checkpoint.
@@ -84,4 +84,4 @@ rule report_tuning:
     conda:
         "environment.yaml"
     shell:
-        "python -m workflow_scripts.job tuning:report_tuning {params.job:q} {output:q} --job-log {log:q}"
+        "python -m workflow_scripts.job tuning:report_tuning - {output:q} --job-log {log:q} <<< {params.job:q}"

@@ -25,7 +25,7 @@ def main() -> None:
     """Call the work with its typed job and its outputs. What it logs or raises goes to the job's log."""
     parser = argparse.ArgumentParser(allow_abbrev=False)
     parser.add_argument("work", help="a function in mosformer.stages, such as train:train")
-    parser.add_argument("job")
+    parser.add_argument("job", help="or - for the standard input, since a list of all runs may not fit in an argument")
     parser.add_argument("outputs", type=Path, nargs="*")
     parser.add_argument("--job-log", type=Path, required=True)
     parser.add_argument("--gpu", action="store_true", help="take a card of its own, if there is any")
@@ -41,7 +41,8 @@ def main() -> None:
                 take_gpu()
                 gc.freeze()
                 gc.set_threshold(_USUAL_GC_THRESHOLD)  # Now that torch is imported, tensors in cycles must not pile up.
-            work(get_type_hints(work)["job"].parse(json.loads(arguments.job), "the job"), *arguments.outputs)
+            job = json.load(sys.stdin) if arguments.job == "-" else json.loads(arguments.job)
+            work(get_type_hints(work)["job"].parse(job, "the job"), *arguments.outputs)
     except (InputError, OSError) as error:
         log.error("%s", describe(error))
         sys.exit(BAD_INPUT_STATUS)

@@ -46,7 +46,7 @@ class WorkflowStage(ABC, Generic[Item]):
 
     @abstractmethod
     def job(self, item: Item) -> Section:
-        """Return all that its job is told. That reaches the job as JSON, on its command line."""
+        """Return all that its job is told. That reaches the job as JSON."""
 
     def outputs_of(self, id: str) -> list[Path]:
         return [

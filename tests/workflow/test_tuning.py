@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from tests.easy_dataset import write_easy_dataset
-from tests.jobs import plan_here
+from tests.jobs import plan_here, run_pending_jobs
 from tests.test_tuning import TCN, TUNED
 from tests.workflow.support import jobs, mosformer_run
 
@@ -55,6 +55,16 @@ def test_a_final_model_waits_for_its_grids_before_any_point_is_trained_for_it(tm
     monkeypatch.chdir(tmp_path)
     tried = [run for grid in plan_here(with_final=True).grids("final") for seeds in grid.runs for run in seeds]
     assert jobs(tmp_path, "final")["train"] == len(tried)
+
+
+def test_a_comparison_may_be_longer_than_an_argument_of_a_command(tmp_path, monkeypatch):
+    """Linux allows 128 kB, which is some 600 runs. Two rows with a long description stand in for those."""
+    mine = TCN | {"description": "It's long. " * 7000, "training_videos": [1, 2]}
+    write_easy_dataset(tmp_path, of_features=True, variants={"mine": mine}, use_variants="mine")
+    monkeypatch.chdir(tmp_path)
+    assert len(run_pending_jobs().comparison().to_json()) > 2**17
+    mosformer_run(tmp_path, "results/table1.tex")
+    assert pd.read_csv("results/table1.csv").Method.tolist() == ["mine (1 video)", "mine (2 videos)"]
 
 
 def test_the_training_curves_need_no_predictions(tmp_path):
