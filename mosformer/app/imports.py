@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -295,17 +296,17 @@ def attach_groups(db: Database, file: Path) -> dict[str, Any]:
         return max(enumerate(found), key=lambda pair: scores[pair[0]], default=(0, {}))
 
     try:
-        grids = list(read_grids(SourceFile(file), None, lambda grid: bool(operations_in(grid)[1])))
+        grids = read_grids(SourceFile(file), None, lambda grid: bool(operations_in(grid)[1]))
+        grid = next((grid for grid in grids if operations_in(grid)[1]), None)
     except InputError as error:
         raise InputError(
             str(error).replace("choose one in `labels.sheet`", "save the one with the groups alone")
         ) from None
-    grid = next((grid for grid in grids if operations_in(grid)[1]), None)
     if not grid:
         raise InputError(f"{file}: no column has the names or study ids of this study's operations")
     key, matches = operations_in(grid)
     by_cell = {cell: names[name] for name, cells in matches.items() for cell in cells}
-    rows = [[" ".join(cell.split()) for cell in row] for row in grid.rows]
+    rows = [[" ".join(unicodedata.normalize("NFC", cell).split()) for cell in row] for row in grid.rows]
     owners = [by_cell.get(row[key].strip()) if row[key:] else None for row in grid.rows]
     first = next(at for at, owner in enumerate(owners) if owner)
     above = [at for at in range(min(first, MAX_TITLE_ROWS)) if rows[at][key:] and sum(map(bool, rows[at])) > 1]

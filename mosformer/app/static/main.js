@@ -66,6 +66,7 @@ async function show() {
       (workbench = opened).showIn(root);
     } else {
       const activity = await get("activity"), study = await get("study");
+      if (own !== turn) return;
       Object.assign(app, { study, activity });
       if (!(name in STEPS)) return location.replace(`#/${firstStep()}`);
       const content = await STEPS[name][1]();

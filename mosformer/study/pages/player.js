@@ -125,7 +125,7 @@ class Player {
   }
 
   play() {
-    if (!this.videos.sources.length || this.isPlaying) return;
+    if (this.isPlaying) return;
     this.isPlaying = true;
     this.seek(this.time < this.seconds - 1 ? this.time : 0);
     const eachFrame = () => {
