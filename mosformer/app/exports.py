@@ -269,7 +269,7 @@ def _agreement_table(found: dict[str, Any]) -> list[workbook.Row]:
         ("Phase", lambda row: row["phase"]),
         ("Operations", lambda row: row["operations"]),
         ("Mean absolute difference (s)", lambda row: round(row["error"], 1)),
-        ("Second less first (s)", lambda row: round(row["bias"], 1)),
+        ("Second minus first (s)", lambda row: round(row["bias"], 1)),
         ("Lower limit of agreement (s)", lambda row: row["limits"] and round(row["limits"][0], 1)),
         ("Upper limit of agreement (s)", lambda row: row["limits"] and round(row["limits"][1], 1)),
         ("ICC(2,1)", lambda row: _rounded(row["icc"], 3)),

@@ -3,9 +3,10 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from threading import Event, Lock, Thread
 from time import monotonic
@@ -14,6 +15,7 @@ from typing import Any
 from mosformer.app.cases import Case
 from mosformer.app.database import StudyFolder
 from mosformer.app.tasks import in_plain_words
+from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.video.parts import TimedPart, as_streams, time_parts
 from mosformer.formats.files import write_text
 from mosformer.study.copies import COPIES_VERSION, Clip, as_it_is, repacked, small_pieces
@@ -54,6 +56,17 @@ class Playlists:
             found.ended.wait(_PATIENCE_SECONDS)
         return found.clips[index].file if index < len(found.clips) else None
 
+    def look_ahead(self, case: Case) -> None:
+        """List the clips of an operation that needs no copy, so that it opens at once even the first time."""
+        times = pairwise([*(part["start"] for part in case.parts), case.seconds])
+        clips = [as_it_is(SourceFile(path), *next(times)) for path in case.paths(self.folder)]
+        with self._turn:
+            if all(clips) and case.recording not in self._preparations:
+                self._keep(filter(None, clips), self._place(case))
+
+    def _place(self, case: Case) -> Path:
+        return self.folder.cache / f"{case.recording}-{COPIES_VERSION}"
+
     def _preparation(self, case: Case) -> Preparation:
         with self._turn:
             found = self._preparations.get(case.recording)
@@ -64,7 +77,7 @@ class Playlists:
             return found
 
     def _prepare(self, case: Case, preparation: Preparation) -> None:
-        place = self.folder.cache / f"{case.recording}-{COPIES_VERSION}"
+        place = self._place(case)
         try:
             preparation.clips += self._kept(place)
             if not preparation.clips:
@@ -92,7 +105,10 @@ class Playlists:
                     if self._is_forsaken(preparation):
                         del self._preparations[case.recording]
                         return
-        rows = [[self.folder.stored_path(clip.file), *clip[1:]] for clip in preparation.clips]
+        self._keep(preparation.clips, place)
+
+    def _keep(self, clips: Iterable[Clip], place: Path) -> None:
+        rows = [[self.folder.stored_path(clip.file), *clip[1:]] for clip in clips]
         write_text(place / "clips.json", json.dumps(rows))
 
     def _is_forsaken(self, preparation: Preparation) -> bool:
@@ -111,7 +127,7 @@ class Playlists:
 
 def _clips(parts: list[TimedPart], place: Path) -> Generator[Clip, None, None]:
     for part in parts:
-        if clip := as_it_is(part):
+        if clip := as_it_is(part.file, part.start, part.end):
             yield clip
             continue
         place.mkdir(parents=True, exist_ok=True)

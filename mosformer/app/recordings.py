@@ -4,7 +4,7 @@ import logging
 import math
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -215,11 +215,11 @@ def measured(folder: StudyFolder, case: Case) -> Case:
         return read_case(db, case.id)
 
 
-def measure_all(folder: StudyFolder, report: Report) -> None:
+def measure_all(folder: StudyFolder, then: Callable[[Case], None], report: Report) -> None:
     waiting = [case for case in read(folder) if not case.seconds and not case.problem]
     for index, case in enumerate(waiting):
         report(f"Checking {case.name}", index / len(waiting))
-        with suppress(InputError), folder.reading() as db:  # The list shows what is wrong with it.
-            current = read_case(db, case.id)
-            db.rollback()
-            measured(folder, current)
+        with suppress(InputError, OSError):  # The list shows what is wrong with it.
+            with folder.reading() as db:
+                current = read_case(db, case.id)
+            then(measured(folder, current))

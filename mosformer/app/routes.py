@@ -42,7 +42,7 @@ class OpenStudy:
     quit: Event = field(default_factory=Event)
 
     def measure(self) -> None:
-        self.tasks.start("measure", partial(recordings.measure_all, self.folder))
+        self.tasks.start("measure", partial(recordings.measure_all, self.folder, self.playlists.look_ahead))
 
 
 routes = Blueprint("study", __name__, static_folder="static")

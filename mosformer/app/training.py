@@ -28,8 +28,8 @@ SETTINGS_FILE = "settings.yaml"  # an expert's, which is laid over the workflow'
 LOG_FILE, PROGRESS_FILE = "training.log", "progress.json"
 _MOST_RESTARTS = 3
 _BYTES_A_JOB, _FULL_BELOW_BYTES = 3 * 2**30, 2**27
-# One core's time to encode a frame, to tune on one operation, and for the other jobs of one model.
-_FRAME_SECONDS, _TUNING_SECONDS, _OTHER_SECONDS = 0.05, 40, 60
+# One core's time to encode a second of video, to tune on one operation, and for the other jobs of one model.
+_FRAME_SECONDS, _TUNING_SECONDS, _OTHER_SECONDS = 0.02, 40, 60
 _KILLED = "The training was ended from outside several times, perhaps for lack of memory. Close other programs."
 
 

@@ -179,11 +179,11 @@ def plays_in_browsers(video: SourceFile) -> bool:
     return bool(first) and abs(first[0].start) < _UNNOTICED_SECONDS
 
 
-def as_it_is(part: TimedPart) -> Clip | None:
+def as_it_is(video: SourceFile, start: float, end: float) -> Clip | None:
     """Return a part's own file as a clip, if browsers play it."""
-    if part.file.parts or not plays_in_browsers(part.file):
+    if video.parts or not plays_in_browsers(video):
         return None
-    return Clip(part.file.path, part.start, part.end, _some_key_frames(part.file.path))
+    return Clip(video.path, start, end, _some_key_frames(video.path))
 
 
 def _some_key_frames(video: Path) -> list[float]:
@@ -205,8 +205,10 @@ def repacked(part: TimedPart, folder: Path) -> Clip | None:
     with suppress(InputError):
         _write_video([*_as_input(part), "-map", playback.stream.specifier, "-c", "copy"], target, part.file)
         (copy,) = time_parts(SourceFile(target))
-        if abs(copy.end - (part.end - part.start)) < _UNNOTICED_SECONDS and (clip := as_it_is(copy)):
-            return clip._replace(start=part.start, end=part.end)
+        if abs(copy.end - (part.end - part.start)) < _UNNOTICED_SECONDS and (
+            clip := as_it_is(copy.file, part.start, part.end)
+        ):
+            return clip
     target.unlink(missing_ok=True)
     return None
 

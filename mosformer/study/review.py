@@ -18,7 +18,7 @@ from typing_extensions import TypedDict  # pydantic takes the standard one only 
 from mosformer.config.description import ModelDescription
 from mosformer.datasets.corrections import CORRECTION, CORRECTION_SUFFIX
 from mosformer.datasets.recordings import SMALL_COPY_SUFFIX, as_unicode
-from mosformer.datasets.video.parts import as_streams
+from mosformer.datasets.video.parts import TimedPart, as_streams
 from mosformer.formats.files import write_text
 from mosformer.formats.phases import NOT_SURGERY, Phases, find_segments
 from mosformer.methods.stages import is_offline
@@ -117,7 +117,7 @@ def _sources(result: Result, page: OutputFile) -> list[dict[str, Any]]:
     clips = [Clip(copy.path, 0, result.seconds)]
     if recording.images:
         copy.write(partial(write_small_copy_of_images, recording), made_from)
-    elif not operation.is_anonymous and all(own := [as_it_is(part) for part in as_streams(operation.timed_parts)]):
+    elif not operation.is_anonymous and all(own := _own_clips(operation.timed_parts)):
         clips = list(filter(None, own))
     else:
         copy.write(lambda target: write_small_copy(operation.timed_parts, target), made_from)
@@ -127,6 +127,10 @@ def _sources(result: Result, page: OutputFile) -> list[dict[str, Any]]:
         return [_link(file, page.path), *([file.resolve().as_uri()] if file != copy.path else [])]
 
     return [{**clip.as_source(*urls(clip.file)), "name": as_unicode(clip.file.name)} for clip in clips]
+
+
+def _own_clips(parts: Sequence[TimedPart]) -> list[Clip | None]:
+    return [as_it_is(part.file, part.start, part.end) for part in as_streams(parts)]
 
 
 def write_index(

@@ -52,8 +52,8 @@ function agreement({ kappa, same: alike, operations, phases }) {
   const columns = [
     ["Duration of", ({ phase }) => phase],
     ["Operations", (row) => row.operations, "number"],
-    ["Mean difference, either way", ({ error }) => duration(error), "number"],
-    ["Second less first", ({ bias }) => signed(bias), "number"],
+    ["Mean absolute difference", ({ error }) => duration(error), "number"],
+    ["Second minus first", ({ bias }) => signed(bias), "number"],
     ["95% limits of agreement", (row) => limits(row.limits), "number"],
     ["ICC(2,1)", ({ icc }) => two(icc), "number"],
   ];

@@ -16,10 +16,12 @@ let kind = "blind";
 // Rectangles are shares of the picture, so the layer that they lie on has the picture's own shape.
 async function cover(operation) {
   const { seconds } = await get(`operations/${operation.id}`, { mode: "label" });
-  const covers = [...operation.covers], layer = h("div.covers", { id: "covers" });
+  const covers = [...operation.covers], layer = h("div.covers", { id: "covers", hidden: true });
   const fit = () => {
     const { videoWidth, videoHeight } = player.video ?? {};
-    if (videoHeight) layer.style.setProperty("--shape", videoWidth / videoHeight);
+    if (!videoHeight) return;
+    layer.style.setProperty("--shape", videoWidth / videoHeight);
+    layer.hidden = false;
   };
   const player = new Player(seconds, fit, () => "The video cannot be played just now.");
   player.element.addEventListener("loadeddata", fit, true);
@@ -33,7 +35,7 @@ async function cover(operation) {
   };
   const frame = h("div.frame", player.element, layer);
   frame.onpointerdown = (down) => {
-    if (down.button !== 0) return;
+    if (down.button !== 0 || layer.hidden) return;
     const [x, y] = placeOf(down), rectangle = (event) => {
       const [otherX, otherY] = placeOf(event);
       return [Math.min(x, otherX), Math.min(y, otherY), Math.abs(x - otherX), Math.abs(y - otherY)];
