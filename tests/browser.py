@@ -63,7 +63,7 @@ def resize(browser, width, height):
 
 def wait_for(browser, condition, seconds=60):
     passing = NoSuchElementException, StaleElementReferenceException
-    return WebDriverWait(browser, seconds, 0.05, passing).until(lambda _: condition())
+    return WebDriverWait(browser, seconds, seconds / 1200, passing).until(lambda _: condition())
 
 
 def press(browser, *keys, holding=None):
