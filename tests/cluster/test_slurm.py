@@ -12,9 +12,11 @@ from mosformer.config.settings import load_settings
 from mosformer.plan.plan import Plan
 from mosformer.runs.folder import RunFolder
 from mosformer.runs.project_lock import note_use_of_a_cluster
+from mosformer.stages.tuning import GridsStage
 from tests import easy_dataset as easy
-from tests.jobs import plan_here, run_pending_jobs
+from tests.jobs import make, plan_here, run_pending_jobs
 from tests.support import CHECKOUT, OFF
+from tests.test_tuning import TUNED
 from tests.workflow.support import configure, mosformer_run_command, snakemake_command
 from tests.workflow.test_trying_again import START
 
@@ -92,6 +94,18 @@ def test_all_three_stages_of_a_method_are_retrained_in_jobs_of_their_own(tmp_pat
     assert [run.edition for run in stages] == [2, 2, 2]
     assert [[job["ranks"] for job in run.read_record()["jobs"]] for run in stages] == [[2], [1], [1]]
     assert not plan_here().stale_runs
+
+
+def test_the_jobs_after_a_grid_is_scored_take_its_best_point(tmp_path):
+    easy.write_easy_dataset(tmp_path, of_features=True, **TUNED)
+    stage = GridsStage(plan := plan_here())
+    make(plan, stage.inputs(stage.pending["tables"]))
+
+    command = snakemake_command("results/table1.tex", *ON_THE_CLUSTER, "--retries", "0")
+    workflow = subprocess.run(command, capture_output=True, text=True)
+    assert workflow.returncode == 0, workflow.stderr
+    assert "(training.learning_rate: 0.02)" in (tmp_path / "results/table1.csv").read_text()
+    assert len(list(tmp_path.glob("results/features/runs/*/*/1/predictions.parquet"))) == 2 + 1
 
 
 def test_gpu_jobs_are_submitted_side_by_side_and_stop_at_once_without_a_usable_gpu(tmp_path):
