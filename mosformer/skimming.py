@@ -27,6 +27,7 @@ from mosformer.methods.tuned import TUNED_ENCODER
 
 GLANCE_EVERY = 4  # seconds
 _MARGIN = GLANCE_EVERY  # seconds that get a close look on each side of a transition or a doubt
+_SHORT = 60  # seconds. Skimming so short a recording would save no time to speak of, so all of it gets a close look
 _SURE = 0.7  # a confidence that leaves no doubt
 
 
@@ -88,7 +89,7 @@ def skim(model: Model, reader: Reader, batch_size: int) -> Skimmed:
     """Look closely until no transition and no doubt is left that rests on glances."""
     halves = Halves(model)
     outputs, is_seen = _glance(halves, reader, batch_size)
-    is_exact, is_close = is_seen.copy(), np.zeros_like(is_seen)
+    is_exact, is_close = is_seen.copy(), np.full_like(is_seen, len(is_seen) <= _SHORT)
     is_exact[list(reader.rough_seconds)] = False
     while True:
         _interpolate(outputs, is_seen | is_exact)

@@ -77,6 +77,10 @@ def test_transitions_fall_on_the_same_seconds_as_in_the_full_pass(lengths):
         assert phases.tolist() == course.tolist()
 
 
+def test_a_short_recording_is_looked_at_whole():
+    assert skim(by_colour(), InMemory(pictures(np.repeat([0, 1], 30))), 4).is_close.all()
+
+
 def test_doubts_and_transitions_get_a_close_look_and_nothing_else():
     probabilities = torch.tensor([[1.0, 0]] * 20 + [[0.55, 0.45]] + [[1, 0]] * 29 + [[0, 1]] * 20)
     assert np.flatnonzero(skimming._needs_close_look(probabilities)).tolist() == [*range(16, 25), *range(46, 55)]
