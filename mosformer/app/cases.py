@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from mosformer.app.database import Database, StudyFolder
 from mosformer.datasets.recordings import as_unicode, in_natural_order
+from mosformer.datasets.source_files import SourceFile, recording_id
 from mosformer.errors import InputError
 from mosformer.formats.phases import UNLABELLED, Phases
 from mosformer.predict import Part
@@ -53,7 +55,7 @@ class Case:
     study_id: str
     name: str
     recording: str  # the id of its content
-    parts: list[dict[str, Any]]  # each one's `path`, `id` and `bytes`; once they are measured, its `start` too
+    parts: list[dict[str, Any]]  # as `describe_part` gives them; once they are measured, with their `start` too
     seconds: int  # 0 until it is measured
     flags: list[str]  # about the recording
     problem: str
@@ -123,7 +125,7 @@ class Case:
     def absence(self, folder: StudyFolder) -> str:
         """Say which file is not as it was added, if any."""
         for path, part in zip(self.paths(folder), self.parts, strict=True):
-            if not path.is_file() or path.stat().st_size != part["bytes"]:
+            if not _holds(path, part):
                 return as_unicode(
                     f"The recording {path} {'has changed' if path.is_file() else 'is missing'}. Connect its drive or, "
                     "if it has moved, add its new folder under Set up. Its phases are safe."
@@ -150,6 +152,23 @@ class Case:
             "second_reviewer": second and second.reviewer,
             "segments": self.segments and thinned(self.segments, self.seconds),
         }
+
+
+def describe_part(folder: StudyFolder, path: Path) -> dict[str, Any]:
+    id, found = recording_id(SourceFile(path)), path.stat()
+    return {"path": folder.stored_path(path), "id": id, "bytes": found.st_size, "modified": found.st_mtime_ns}
+
+
+def _holds(path: Path, part: dict[str, Any]) -> bool:
+    """Recorders use their names again, and some cut all their files to one size."""
+    if not path.is_file() or (found := path.stat()).st_size != part["bytes"]:
+        return False
+    return found.st_mtime_ns == part.get("modified") or _id_of(path, found.st_mtime_ns) == part["id"]
+
+
+@cache
+def _id_of(path: Path, _modified: int) -> str:
+    return recording_id(SourceFile(path))
 
 
 def thinned(segments: Segments, seconds: int) -> Segments:

@@ -70,7 +70,7 @@ class Playlists:
     def _preparation(self, case: Case) -> Preparation:
         with self._turn:
             found = self._preparations.get(case.recording)
-            if not found or found.problem or not all(clip.file.exists() for clip in found.clips):
+            if not found or found.problem or not self._still_show(case, found.clips):
                 found = self._preparations[case.recording] = Preparation()
                 Thread(target=self._prepare, args=(case, found), daemon=True).start()
             found.last_wanted = monotonic()
@@ -79,20 +79,25 @@ class Playlists:
     def _prepare(self, case: Case, preparation: Preparation) -> None:
         place = self._place(case)
         try:
-            preparation.clips += self._kept(place)
+            preparation.clips += self._kept(case, place)
             if not preparation.clips:
                 self._make(case, place, preparation)
         except Exception as error:
             preparation.problem = in_plain_words(error)
         preparation.ended.set()
 
-    def _kept(self, place: Path) -> list[Clip]:
+    def _still_show(self, case: Case, clips: Iterable[Clip]) -> bool:
+        """Where a recording was before it moved, another patient's may lie by now."""
+        own, place = case.paths(self.folder), self._place(case)
+        return all((file in own or file.is_relative_to(place)) and file.exists() for file, *_ in clips)
+
+    def _kept(self, case: Case, place: Path) -> list[Clip]:
         with suppress(FileNotFoundError):
             rows = json.loads((index := place / "clips.json").read_text())
             clips = [Clip(self.folder.path / path, *others) for path, *others in rows]
             with suppress(OSError):  # A full disk does not keep it from playing.
                 index.touch()
-            return clips if all(clip.file.exists() for clip in clips) else []
+            return clips if self._still_show(case, clips) else []
         return []
 
     def _make(self, case: Case, place: Path, preparation: Preparation) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from mosformer.app.cases import Case, read_case, read_cases
+from mosformer.app.cases import Case, describe_part, read_case, read_cases
 from mosformer.app.database import Database, StudyFolder
 from mosformer.app.phases import Line
 from mosformer.app.tasks import Report
@@ -114,7 +114,7 @@ def _follow(folder: StudyFolder, db: Database, case: Case, by_id: dict[str, Path
     if not case.absence(folder) or not any(part["id"] in by_id for part in case.parts):
         return False
     for part in (part for part in case.parts if part["id"] in by_id):
-        part["path"] = folder.stored_path(by_id[part["id"]])
+        part |= describe_part(folder, by_id[part["id"]])
     db.update("operations", case.id, parts=case.parts, problem="")
     return True
 
@@ -162,10 +162,7 @@ def add_operations(folder: StudyFolder, grouped: Sequence[Grouped]) -> None:
     rows = []
     for each in grouped:
         paths = [Path(str(file)) for file in each.files]
-        parts = [
-            {"path": folder.stored_path(path), "id": recording_id(SourceFile(path)), "bytes": path.stat().st_size}
-            for path in paths
-        ]
+        parts = [describe_part(folder, path) for path in paths]
         rows.append((each.name, Operation.of_files(each.name, paths).id, parts))
     with folder.writing() as db:
         cases = read_cases(db)

@@ -108,6 +108,19 @@ def test_a_missing_recording_is_named_and_found_again_and_a_copied_folder_is_a_b
     assert eventually(lambda: backup.get(f"{app.path_of('Abel')}/video")["sources"])
 
 
+def test_another_patients_file_in_a_recordings_place_is_never_played(app):
+    video, file = f"{app.path_of('Abel')}/video", Path("recordings/Abel.mp4")
+    assert eventually(lambda: app.get(video)["sources"])
+    own = file.read_bytes()
+    shutil.copytree("recordings", "archive")
+    file.write_bytes(own.replace(b"Abel", b"Eder"))  # of the same size
+    assert "has changed" in app.get(video)["problem"]
+    assert app.add("archive")["found_again"] == 1
+    for each in (app, App("study")):
+        assert eventually(lambda each=each: each.get(video)["sources"])
+        assert each.request(f"{video}/0").data == own
+
+
 def test_a_database_of_a_later_release_or_of_another_program_is_left_alone(empty):
     with empty.folder.writing() as db:
         db.execute("PRAGMA user_version = 2")
