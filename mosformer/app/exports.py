@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -85,9 +85,7 @@ class Export:
             cases = [case for case in read_cases(db) if request.kind == "results" or case.id in request.operations]
             self.cases = sorted(cases, key=lambda case: case.study_id) if self.is_anonymous else cases
             self.entries = [self._entry(db, case) for case in self.cases]
-            mode: Any = "second" if request.is_blind else "review"
-            pages = self.cases if request.kind == "colleague" else []
-            self.pages = [editor_data(db, case, mode, self.is_anonymous) for case in pages]
+            self.pages = [self._page(db, case) for case in self.cases if request.kind == "colleague"]
         if not self.cases:
             raise InputError("There are no operations to export.")
         self.made = now()
@@ -136,7 +134,17 @@ class Export:
         if problem and self.is_anonymous and problem not in USUAL_REASONS:
             problem = "The reason may hold a name, so it is shown in the app alone."
         operation = case.operation(self.folder, self.is_anonymous)
-        return Entry(operation, prediction, flags=case.all_flags, problem=problem, standing=case.status)
+        flags = [
+            *case.all_flags,
+            *(f"its {track} review has a clash that is not settled" for track in sorted(case.clashes)),
+        ]
+        return Entry(operation, prediction, flags=flags, problem=problem, standing=case.status)
+
+    def _page(self, db: Database, case: Case) -> dict[str, Any]:
+        """A blind colleague sees no earlier second review either, so theirs will clash with it, and not replace it."""
+        if not self.request.is_blind:
+            return editor_data(db, case, "review", self.is_anonymous)
+        return editor_data(db, replace(case, heads={}) if case.work("second") else case, "second", self.is_anonymous)
 
     def _about(self) -> dict[str, str]:
         counts = Counter(case.status for case in self.cases)

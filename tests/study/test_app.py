@@ -288,15 +288,32 @@ def test_the_corrections_and_the_key_of_predict_come_in_and_the_key_goes_back(ap
     assert set(sheet("out.xlsx").index) == set(ids.values())
 
 
-def test_a_colleagues_work_clashes_with_edits_that_were_made_meanwhile(app):
-    page = (app.export("colleague", "Abel", "Berg", accepts_unreviewed=True) / "Open me.html").read_text()
+def colleague_works_on(folder):
+    """Gives what their page held."""
+    page = (folder / "Open me.html").read_text()
     data = json.loads(re.search(r'type="application/json">(.*?)</script>', page)[1])
     work = [{**each, "segments": course(3, 0), "is_done": True} for each in data["operations"]]
     Path("work.json").write_text(json.dumps({**data["stamp"], "reviewer": "Cy", "operations": work}))
+    return data["operations"]
+
+
+def test_a_blind_colleague_neither_sees_nor_replaces_an_earlier_second_review(app):
+    app.edit("Abel", course(1, 0))
+    app.edit("Abel", course(2, 0), mode="second", reviewer="Ben")
+    (seen,) = colleague_works_on(app.export("colleague", "Abel", is_blind=True))
+    assert (seen["segments"], seen["is_done"]) == (course(-1, 0), False)
+    assert [row["outcome"] for row in app.upload("imports", "work.json")["rows"]] == ["clash"]
+    assert app.rows["Abel"]["second_reviewer"] == "Ben"
+
+
+def test_a_colleagues_work_clashes_with_edits_that_were_made_meanwhile(app):
+    colleague_works_on(app.export("colleague", "Abel", "Berg", accepts_unreviewed=True))
     app.edit("Berg", course(1, 0))
     outcomes = [{row["name"]: row["outcome"] for row in app.upload("imports", "work.json")["rows"]} for _ in range(2)]
     assert outcomes == [{"Abel": "done", "Berg": "clash"}, {"Abel": "known", "Berg": "known"}]
     assert (app.rows["Abel"]["reviewer"], app.open("Berg")["segments"]) == ("Cy", course(1, 0))
+    flags = sheet(app.export("results", with_names=True) / "durations.xlsx").Flags.dropna().to_dict()
+    assert flags == {"Berg": "its first review has a clash that is not settled"}
 
 
 def test_each_part_is_played_as_it_is_or_repacked_or_in_pieces_and_all_on_one_clock(empty, monkeypatch):

@@ -1,6 +1,6 @@
 // Step 6: the durations, the comparison of groups, and the workbook.
 import { exportList, namingCheck, startExport } from "../exports.js";
-import { app, card, check, empty, filePicker, link, menu, needsSetup, page, table, withStatus } from "../parts.js";
+import { app, card, check, editorLink, empty, filePicker, link, menu, needsSetup, page, table, withStatus } from "../parts.js";
 import { get, upload } from "../server.js";
 
 const KINDS = ["labelled", "reviewed", "predicted"];
@@ -67,7 +67,10 @@ export async function results() {
   const [summary, compared] = await Promise.all([get("summary"), chosen.column && comparison()]);
   const columns = [["Phase", ({ phase }) => phase], ...kinds.map((kind) => [`${withStatus(kind).length} ${kind}`, (row) => median(row[kind])])];
   const without = ["in progress", "unlabelled", "failed", "excluded"].filter((each) => withStatus(each).length).map((each) => `${withStatus(each).length} ${each}`);
+  const clashing = app.study.operations.filter(({ clashes, excluded }) => clashes.includes("first") && !excluded);
   return page("Results", lead,
+    clashing.length > 0 && h("p.notice", "Two versions clash, and the earlier one counts until you choose: ",
+      clashing.map(({ id, name }, at) => [at > 0 && ", ", h("a", { href: editorLink("review", id) }, name)])),
     h("section.card.progress",
       h("div", h("h2", "Export"), h("p", `A workbook with every operation${compared?.query ? ", and the figure for a paper" : ""}. It is kept in the study's folder, and never changes.`)),
       h("div.row", namingCheck(), button("Export the results", () => startExport({ kind: "results", ...compared?.query }), { id: "export", kind: "main" }))),
