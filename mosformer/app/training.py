@@ -39,7 +39,8 @@ class TrainedModel(NamedTuple):
     checksum: str
     learnt_from: str  # a digest of the labels
     phases: list[int]  # the study's id for each of its classes
-    card: ModelCard
+    card: ModelCard  # with the names that the phases have today
+    lacks: list[str]  # the phases that were added since
 
     @property
     def title(self) -> str:
@@ -55,16 +56,34 @@ class TrainedModel(NamedTuple):
 
     @property
     def verdict(self) -> str:
+        if self.lacks:
+            return f"Use its durations only after review: it was trained before you added {', '.join(self.lacks)}."
         return judge_durations(self.card, self.scores)
 
     @property
     def needs_review(self) -> bool:
-        return self.scores.operations < FEWEST_HELD_OUT or bool(durations_too_far(self.card, self.scores))
+        return self.scores.operations < FEWEST_HELD_OUT or bool(self.lacks or durations_too_far(self.card, self.scores))
 
 
 def read_models(db: Database) -> dict[int, TrainedModel]:
-    rows = db.execute("SELECT * FROM models ORDER BY id")
-    return {row["id"]: TrainedModel(**{**row, "card": ModelCard.parse(row["card"], "a model's card")}) for row in rows}
+    names, models = dict(read_classes(db)), {}
+    for row in db.execute("SELECT * FROM models ORDER BY id"):
+        card = _renamed(row["card"], [names[id] for id in row["phases"]])
+        lacks = [name for id, name in names.items() if id not in (*row["phases"], NOT_SURGERY_ID)]
+        models[row["id"]] = TrainedModel(**{**row, "card": card}, lacks=lacks)
+    return models
+
+
+def _renamed(card: dict[str, Any], names: Sequence[str]) -> ModelCard:
+    today = dict(zip(card["phases"], names, strict=True))
+    for phase in card["phases"].values():
+        phase["followed_by"] = [today[name] for name in phase["followed_by"]]
+    places = [(card, "phases")]
+    for scores in filter(None, [card["held_out"], card.get("offline_held_out")]):
+        places += [(scores, "durations"), (scores, "starts")]
+    for owner, key in places:
+        owner[key] = {today[name]: value for name, value in owner[key].items()}
+    return ModelCard.parse(card, "a model's card")
 
 
 def latest_model(db: Database) -> TrainedModel | None:
@@ -201,6 +220,7 @@ def _time_left(seen: Snapshot, expected: float) -> str:
 def describe_training(db: Database, cases: Sequence[Case]) -> dict[str, Any]:
     """Say what the button would do, what to label, and what the latest model is good for."""
     model, labelled = latest_model(db), sum(case.status == "labelled" for case in cases)
+    models = read_models(db)
     is_current = bool(model and model.learnt_from == labels_digest(cases, list(classes_to_learn(db, cases))))
     return {
         "labelled": labelled,
@@ -210,7 +230,10 @@ def describe_training(db: Database, cases: Sequence[Case]) -> dict[str, Any]:
         "is_current": is_current,
         "takes": rough_duration(expected_seconds(cases, model)),
         "to_recognise": len(to_recognise(cases, model if is_current else None)),
-        "model": model and _describe_model(model, dict(read_classes(db))),
+        "predictions_need_review": any(
+            models[case.model].needs_review for case in cases if case.status == "predicted" and case.model
+        ),
+        "model": model and _describe_model(model),
     }
 
 
@@ -228,10 +251,10 @@ def _advice(labelled: int, model: TrainedModel | None) -> str:
     return "You need not label any more operations."
 
 
-def _describe_model(model: TrainedModel, names: dict[int, str]) -> dict[str, Any]:
+def _describe_model(model: TrainedModel) -> dict[str, Any]:
     errors = [
-        {"phase": names[id], "usual": round(phase.seconds / max(phase.operations, 1)), **found.model_dump()}
-        for id, (name, phase) in zip(model.phases, model.card.phases.items(), strict=True)
+        {"phase": name, "usual": round(phase.seconds / max(phase.operations, 1)), **found.model_dump()}
+        for name, phase in model.card.phases.items()
         if name != NOT_SURGERY and (found := model.scores.durations.get(name))
     ]
     return {

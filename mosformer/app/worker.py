@@ -181,7 +181,7 @@ def _recognise_one(folder: StudyFolder, case: Case, model: Model, trained: Train
     seconds = np.minimum(np.arange(case.seconds), len(phases) - 1)  # since it may count one more, or one less
     phases, confidences = phases[seconds], confidences[seconds]
     parts = case.named_parts(is_anonymous=True)
-    result = Result(operation, Prediction(case.study_id, model.phases, phases, confidences, parts=parts))
+    result = Result(operation, Prediction(case.study_id, list(trained.card.phases), phases, confidences, parts=parts))
     flags = [flag for flag in recording_flags(result) if flag not in case.flags]
     with folder.writing() as db:
         if read_case(db, case.id).work():  # Someone has begun on it meanwhile.

@@ -97,12 +97,16 @@ class App:
         id = self.post("exports", kind=kind, operations=[self.rows[name]["id"] for name in names], **options)
         return next(Path(each["path"]) for each in self.get("study")["exports"] if each["id"] == id)
 
-    def add_model(self, predictions):
-        """Store what the worker would. `predictions` has each operation's segments and confidence."""
-        scores = {"title": "E", "notes": [], "operations": 3, "runs": 1, "accuracy": 90, "jaccard": 80}
+    def add_model(self, predictions, errors=()):
+        """Store what the worker would: each operation's segments and confidence, and each phase's error."""
+        scores = {"title": "E", "notes": [], "operations": 5, "runs": 1, "accuracy": 90, "jaccard": 80}
         phases = {name: {"operations": 3, "seconds": 30, "followed_by": NAMES} for name in NAMES}
         card = {"dataset": "", "operations": 3, "reviewed": 0, "phases": phases, "licences": {}}
-        card["held_out"] = {**scores, "durations": {}, "starts": {}}
+        durations = {
+            name: {"operations": 5, "error": each, "bias": 0, "limits": None}
+            for name, each in zip(NAMES, errors, strict=False)
+        }
+        card["held_out"] = {**scores, "durations": durations, "starts": {}}
         rows = self.rows
         with self.folder.writing() as db:
             model = db.insert(

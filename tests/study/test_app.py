@@ -158,6 +158,23 @@ def test_phases_can_be_renamed_and_reordered_but_not_removed_once_used(app):
     ]
 
 
+def test_the_verdict_follows_phases_that_are_renamed_or_added_and_the_model_that_predicted(app):
+    app.add_model({"Abel": (course(1, 0), 0.9)}, errors=[100, 1, 2])
+    phases = [{"id": id, "name": name} for id, name in enumerate("abc", start=1)]
+    app.post("phases", was=list(enumerate(NAMES, start=1)), phases=phases)
+    assert "the mean error of a was over" in app.get("study")["training"]["model"]["verdict"]
+    errors = sheet(app.export("results") / "durations.xlsx", "Errors of model 1")["Mean absolute error (s)"]
+    assert errors.to_dict() == {"a": 100, "b": 1, "c": 2}
+
+    app.add_model({"Berg": (course(1, 0), 0.9)}, errors=[1, 1, 1])
+    training = app.get("study")["training"]
+    assert (training["model"]["needs_review"], training["predictions_need_review"]) == (False, True)
+    app.post("phases", was=list(enumerate("abc", start=1)), phases=[*phases, {"name": "d"}])
+    model = app.get("study")["training"]["model"]
+    assert model["needs_review"]
+    assert model["verdict"].endswith("before you added d.")
+
+
 def test_a_clash_is_kept_until_it_is_settled_and_an_edit_that_is_sent_again_is_none(app):
     first = app.edit("Abel", course(1, 0), base=0)
     assert app.edit("Abel", course(1, 0), base=0) == first

@@ -5,6 +5,8 @@ import { get, upload } from "../server.js";
 
 const KINDS = ["labelled", "reviewed", "predicted"];
 const chosen = { column: "", with_predicted: null };
+// Unless the user has chosen, it follows the models that the predictions came from.
+const withPredicted = () => chosen.with_predicted ?? !app.study.training.predictions_need_review;
 const minutes = (seconds) => (seconds / 60).toFixed(1), range = (ends) => ends.map(minutes).join(" to ");
 
 export async function attachGroups(files) {
@@ -25,7 +27,7 @@ function median({ operations, median: middle, quartiles, interval }, withInterva
 }
 
 async function comparison() {
-  const query = { ...chosen };
+  const query = { ...chosen, with_predicted: withPredicted() };
   let found;
   try {
     found = await get("groups", query);
@@ -53,17 +55,16 @@ function groups(compared) {
   return card("Compare groups",
     h("div.row.heading",
       h("label", "By ", menu(group_columns.map((name) => [name, name]), chosen.column, choose("column"), { id: "column" })),
-      withStatus("predicted").length > 0 && check("Include predicted operations, which nobody has checked", chosen.with_predicted, choose("with_predicted"), { id: "with-predicted" }),
+      withStatus("predicted").length > 0 && check("Include predicted operations, which nobody has checked", withPredicted(), choose("with_predicted"), { id: "with-predicted" }),
       h("span.spacer"), template, attach),
     compared.content);
 }
 
 export async function results() {
   const lead = "Durations are in minutes: the median, with the quartiles in brackets, over the operations in which the phase occurred.";
-  const kinds = KINDS.filter((kind) => withStatus(kind).length), { group_columns, training: { model } } = app.study;
+  const kinds = KINDS.filter((kind) => withStatus(kind).length), { group_columns, training: { model, predictions_need_review } } = app.study;
   if (!kinds.length) return page("Results", lead, needsSetup() ?? empty("There are no durations yet", "Label some operations first.", link("Label", "#/label", "main")));
   if (!group_columns.includes(chosen.column)) chosen.column = group_columns[0];
-  chosen.with_predicted ??= Boolean(model && !model.needs_review);
   const [summary, compared] = await Promise.all([get("summary"), chosen.column && comparison()]);
   const columns = [["Phase", ({ phase }) => phase], ...kinds.map((kind) => [`${withStatus(kind).length} ${kind}`, (row) => median(row[kind])])];
   const without = ["in progress", "unlabelled", "failed", "excluded"].filter((each) => withStatus(each).length).map((each) => `${withStatus(each).length} ${each}`);
@@ -76,7 +77,7 @@ export async function results() {
       h("div.row", namingCheck(), button("Export the results", () => startExport({ kind: "results", ...compared?.query }), { id: "export", kind: "main" }))),
     exportList("results"),
     card("Durations",
-      kinds.includes("predicted") && model?.needs_review && h("p.notice", `About the predicted operations: ${model.verdict}`),
+      predictions_need_review && h("p.notice", `About the predicted operations: ${model.needs_review ? model.verdict : "Some are an earlier model's, and need a review."}`),
       table("", columns, summary),
       without.length > 0 && h("p.small", `Without durations: ${without.join(", ")}.`)),
     groups(compared));
