@@ -88,6 +88,10 @@ class Case:
         return self.status in ("labelled", "reviewed")
 
     @property
+    def is_removable(self) -> bool:
+        return not (self.work() or self.work("second") or self.clashes)
+
+    @property
     def second_status(self) -> str:
         work = self.work("second")
         return "waiting" if not work else "done" if work.is_done else "in progress"
@@ -145,7 +149,6 @@ class Case:
             "parts": [as_unicode(Path(part["path"]).name) for part in self.parts],
             "flags": self.all_flags,
             "recording_flags": self.flags,
-            "is_removable": not self.heads,
             "clashes": sorted(self.clashes),
             "confidence": self.predicted and self.predicted.confidence,
             "reviewer": work and work.reviewer,

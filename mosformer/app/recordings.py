@@ -182,8 +182,12 @@ def add_operations(folder: StudyFolder, grouped: Sequence[Grouped]) -> None:
 
 def remove_operation(db: Database, id: int) -> None:
     """Take it out of the study, so that its files can be grouped in another way."""
-    if (case := read_case(db, id)).heads:
-        raise InputError(f"{case.name} has been worked on, so it stays in the study. You can exclude it in the editor.")
+    if not (case := read_case(db, id)).is_removable:
+        raise InputError(
+            f"{case.name} has phases that someone gave it, which would be lost. To group its files in another way, "
+            "first click “Start over” or “Back to the model's phases” in the editor. To leave it out, exclude it there."
+        )
+    db.execute("DELETE FROM revisions WHERE operation = ?", [id])
     db.execute("DELETE FROM operations WHERE id = ?", [id])
 
 

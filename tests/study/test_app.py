@@ -96,6 +96,15 @@ def test_files_are_grouped_and_copies_and_damage_are_pointed_out(empty):
     assert all(file.read_bytes() == content for file, content in before.items())
 
 
+def test_an_operation_that_proves_wrongly_grouped_while_it_is_labelled_can_be_added_anew(app):
+    app.edit("Abel", course(1, 0), False)
+    with pytest.raises(Refused, match="Start over"):
+        app.post(f"{app.path_of('Abel')}/removal")
+    app.edit("Abel", None, False)
+    app.post(f"{app.path_of('Abel')}/removal")
+    assert [each["name"] for each in app.add("recordings")["operations"]] == ["Abel"]
+
+
 def test_a_missing_recording_is_named_and_found_again_and_a_copied_folder_is_a_backup(app):
     app.edit("Abel", course(1, 0, 2, 4))
     Path("recordings").rename("moved")

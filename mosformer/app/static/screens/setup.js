@@ -43,7 +43,7 @@ async function editPhases() {
 }
 
 async function remove({ id, name }) {
-  const text = h("p", "Its files stay where they are. Add their folder again to group them in another way.");
+  const text = h("p", "Its note and history are deleted, and its files stay where they are. Add their folder again to group them in another way.");
   await ask(`Take ${name} out of the study?`, text, [CANCEL, { label: "Take it out", act: () => post(`operations/${id}/removal`) }]);
   await app.refresh();
 }
@@ -59,7 +59,7 @@ export async function setup() {
     COLUMNS.length,
     COLUMNS.status,
     ["Remarks", (row) => missing[row.id] ?? COLUMNS.remarks(({ recording_flags }) => recording_flags)[1](row), "small"],
-    ["", (row) => row.is_removable && button("Take out", () => remove(row), { kind: "link" }), "number.small"],
+    ["", (row) => button("Take out", () => remove(row), { kind: "link" }), "number.small"],
   ];
   return page("Set up", "Say which phases you time, and where the recordings are. Nothing leaves this computer, and you can add more at any time.",
     h("div.cards",
