@@ -7,6 +7,7 @@ import tempfile
 import zipfile
 from dataclasses import asdict, dataclass, field
 from functools import partial
+from itertools import count, filterfalse
 from pathlib import Path
 from threading import Event
 from typing import Annotated, Any
@@ -61,10 +62,12 @@ def _uploaded() -> tuple[Path, list[Path]]:
     """Store the files that were sent under their own names, which tell their format and their operation."""
     study.folder.cache.mkdir(exist_ok=True)
     place, files = Path(tempfile.mkdtemp(prefix=".partial-", dir=study.folder.cache)), []
-    for number, upload in enumerate(request.files.getlist("files")):
+    for upload in request.files.getlist("files"):
         if not (name := Path(upload.filename or ".").name).startswith(".") and name:
-            (place / str(number)).mkdir()
-            upload.save(file := place / str(number) / name)
+            # They lie together where they can, since that is how a correction is known to have been saved again.
+            file = next(filterfalse(Path.exists, (place / str(number) / name for number in count())))
+            file.parent.mkdir(exist_ok=True)
+            upload.save(file)
             files.append(file)
     return place, files
 

@@ -314,6 +314,13 @@ def test_the_corrections_and_the_key_of_predict_come_in_and_the_key_goes_back(ap
     assert set(sheet("out.xlsx").index) == set(ids.values())
 
 
+def test_of_a_correction_that_release_fdc567f_saved_twice_the_later_is_taken(app):
+    correct("S1.corrected.json", "S1", "recordings/Berg.mp4", [1, 2, 11])
+    correct("S1.corrected (1).json", "S1", "recordings/Berg.mp4", [3, 4, 11], saved="2026-01-02T00:00:00Z")
+    app.upload("imports", "S1.corrected.json", "S1.corrected (1).json")
+    assert app.open("Berg")["segments"] == course(1, 0, 2, 3, 3, 4)
+
+
 def colleague_works_on(folder):
     """Gives what their page held."""
     page = (folder / "Open me.html").read_text()
