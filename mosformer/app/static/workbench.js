@@ -96,7 +96,7 @@ export class Workbench {
     while (this.unsent.length) {
       const [edit] = this.unsent;
       try {
-        const { id, clashes } = await post(`${this.path}/edits`, { ...edit, base: this.base });
+        const { id, clashes } = await post(`${this.path}/edits`, { base: this.base, ...edit });
         this.unsent.shift();
         if (this.hasFailed) this.tell();
         this.hasFailed = false;
@@ -134,6 +134,7 @@ export class Workbench {
   }
 
   take(head) {
+    for (const edit of this.unsent) edit.base ??= this.base; // These were made without knowing of it, and must clash.
     [this.base, this.isDone] = [head.id, Boolean(head.is_done)];
     this.editor.show(this.stateOf(head));
     this.tell();

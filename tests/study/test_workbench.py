@@ -1,0 +1,39 @@
+"""The editor within the app, when the server's answers are slow."""
+
+from selenium.webdriver import Keys
+
+from tests.browser import click, find, press, wait_for
+from tests.study.client import App, course
+from tests.study.support import film
+from tests.study.surgeon import give_name, running_app, wait_for_editor
+
+HOLD_BACK_THE_OTHER_VERSION = """
+    const usual = fetch, released = new Promise((resolve) => (window.release = resolve));
+    window.fetch = async (path, options) => {
+      if (path.includes("standing")) await released;
+      const response = await usual(path, options);
+      window.hasClashed ||= path.endsWith("edits") && (await response.clone().json()).clashes;
+      return response;
+    };
+"""
+
+
+def test_an_edit_made_while_a_clash_is_being_fetched_replaces_nothing(browser, tmp_path):
+    film(tmp_path / "recordings/Abel.mp4", [(0, 10)])
+    app = App(tmp_path / "study")
+    app.set_up(tmp_path / "recordings")
+    with running_app(tmp_path / "study") as address:
+        browser.get(f"{address}#/label/1")
+        give_name(browser, "Ben")
+        wait_for_editor(browser)
+        browser.execute_script(HOLD_BACK_THE_OTHER_VERSION)
+        app.edit("Abel", course(3, 0))
+        press(browser, "1")
+        wait_for(browser, lambda: browser.execute_script("return window.hasClashed"))
+        press(browser, Keys.RIGHT, "2")
+        browser.execute_script("release()")
+        click(browser, "button", "Keep A")
+        find(browser, ".version", "begins at 0:00:01")
+        assert app.open("Abel")["segments"] == course(3, 0)
+        click(browser, "button", "Keep B")
+        wait_for(browser, lambda: app.open("Abel")["segments"] == course(1, 0, 2, 1))
