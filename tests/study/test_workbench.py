@@ -1,8 +1,8 @@
-"""The editor within the app, when the server's answers are slow."""
+"""The app's pages in cases that a whole study does not meet."""
 
 from selenium.webdriver import Keys
 
-from tests.browser import click, find, press, wait_for
+from tests.browser import click, find, press, resize, wait_for
 from tests.study.client import App, course
 from tests.study.support import film
 from tests.study.surgeon import give_name, running_app, wait_for_editor
@@ -37,3 +37,15 @@ def test_an_edit_made_while_a_clash_is_being_fetched_replaces_nothing(browser, t
         assert app.open("Abel")["segments"] == course(3, 0)
         click(browser, "button", "Keep B")
         wait_for(browser, lambda: app.open("Abel")["segments"] == course(1, 0, 2, 1))
+
+
+def test_the_order_of_parts_in_a_deep_folder_can_be_read(browser, tmp_path):
+    for number in (1, 2):
+        film(tmp_path / f"2025/March/Theatre 4/Abel, Anna/M2U0000{number}.mp4", [(0, number)])
+    with running_app(tmp_path / "study") as address:
+        resize(browser, 1366, 650)
+        browser.get(address)
+        click(browser, "#add-recordings")
+        click(browser, "button", "Use this folder")
+        name = find(browser, "#proposed .name", "M2U00002")
+        assert name.get_property("scrollWidth") <= name.get_property("clientWidth")

@@ -26,7 +26,7 @@ function grouping(operations) {
   const fileRow = (operation, at, file, place) => {
     const { files } = operation, swap = (other) => change(() => ([files[place], files[other]] = [files[other], files[place]]));
     const split = () => operations.splice(at + 1, 0, { name: stem(file), files: files.splice(place, 1), hints: (operation.hints = []) });
-    return h("li", h("span.name", { title: file.name }, file.name), h("span.small", file.seconds ? clock(file.seconds) : ""),
+    return h("li", h("span.name", file.name), h("span.small", file.seconds ? clock(file.seconds) : ""),
       files.length > 1 && [
         button("↑", swap(place - 1), { disabled: !place, title: "Earlier", "aria-label": "Earlier" }),
         button("↓", swap(place + 1), { disabled: place === files.length - 1, title: "Later", "aria-label": "Later" }),

@@ -51,6 +51,8 @@ async function remove({ id, name }) {
 export async function setup() {
   const { operations } = app.study, phases = app.study.phases.filter(({ isSurgery }) => isSurgery), missing = await get("missing");
   const isReady = phases.length > 0 && operations.length > 0, hours = operations.reduce((sum, { seconds }) => sum + seconds, 0) / 3600;
+  const isMeasured = operations.every(({ seconds, problem }) => seconds || problem);
+  const length = hours < 1 ? duration(3600 * hours) : `${hours.toFixed(1)} hours`;
   const absent = Object.keys(missing).length;
   const columns = [
     ["Operation", ({ name }) => name],
@@ -67,7 +69,7 @@ export async function setup() {
         phases.length ? h("p.legend", phases.map(({ name, colour }) => h("span", swatch(colour), name))) : h("p", "Name your own, or take those of a published dataset such as Cholec80."),
         button(phases.length ? "Change the phases" : "Name the phases", editPhases, { id: "edit-phases", kind: !phases.length && "main" })),
       card("Recordings",
-        h("p", operations.length ? `${counted(operations.length, "operation")}, which last ${hours < 1 ? duration(3600 * hours) : `${hours.toFixed(1)} hours`} in all.`
+        h("p", operations.length ? `${counted(operations.length, "operation")}${isMeasured ? `, which last ${length} in all` : ""}.`
           : "Choose a folder of videos. An operation may be in several files."),
         button("Add a folder of recordings", addRecordings, { id: "add-recordings", kind: phases.length && !operations.length && "main" })),
       card("Labels that you have",
