@@ -116,6 +116,8 @@ def compare_groups(
             f"A comparison needs from 2 to {MOST_GROUPS}."
         )
     groups = {name: [case for case in counting if case.groups.get(column) == name] for name in names}
+    if all(len(members) == 1 for members in groups.values()):  # Such a column may well hold the patients' names.
+        raise InputError(f"By “{column}”, each operation is a group of its own, so there is nothing to compare.")
     by_group = [_samples(members, phases) for members in groups.values()]
     samples = {name: [each[name] for each in by_group] for name in by_group[0]}
     outcomes = {name: compare_samples(each) for name, each in samples.items()}

@@ -266,6 +266,15 @@ def test_the_workbook_keeps_the_kinds_apart_and_a_new_model_changes_no_review_an
         assert not re.search("|".join(LENGTHS), "".join(packed.read(name).decode() for name in packed.namelist()))
 
 
+def test_a_column_of_patients_names_does_not_become_the_groups_of_an_export(app):
+    for name in ("Abel", "Berg"):
+        app.edit(name, course(1, 0))
+    Path("list.csv").write_text("Case,Patient\nAbel,Anna Abel\nBerg,Bo Berg\n")
+    (column,) = app.upload("groups", "list.csv")["columns"]
+    with pytest.raises(Refused, match="a group of its own"):
+        app.export("results", column=column)
+
+
 def test_shared_videos_hide_what_is_not_surgery_and_unreviewed_ones_are_asked_about(app):
     app.edit("Abel", course(1, 0, 0, 4, 3, 6))
     app.post("covers", covers={app.rows["Abel"]["id"]: [[0.5, 0, 0.5, 0.25]]})
