@@ -15,6 +15,7 @@ from typing import Annotated, Any
 from flask import Blueprint, Response, abort, current_app, request, send_file, send_from_directory
 from pydantic import Field, TypeAdapter
 from werkzeug.local import LocalProxy
+from werkzeug.wsgi import FileWrapper
 
 from mosformer.app import analysis, editing, exports, imports, recordings
 from mosformer.app.cases import Track, queues, read_case, read_cases
@@ -31,7 +32,8 @@ from mosformer.study.review import PAGES
 Json = dict[str, Any]
 Rectangle = Annotated[list[Annotated[float, Field(ge=0, le=1)]], Field(min_length=4, max_length=4)]
 # A browser has only six connections, and a video that it has stopped reading would hold one of them.
-_MOST_BYTES_OF_VIDEO = 4 * 2**20
+_MOST_BYTES_OF_VIDEO = 2 * 2**20
+_BYTES_AT_ONCE = 2**18  # The usual 8 kB would take longer to send than to decode.
 
 
 @dataclass
@@ -262,6 +264,7 @@ def video(id: int, index: int) -> Response:
     file = study.playlists.file(case, index) or abort(404)
     if request.range and (wanted := request.range.range_for_length(file.stat().st_size)):
         request.environ["HTTP_RANGE"] = f"bytes={wanted[0]}-{min(wanted[1], wanted[0] + _MOST_BYTES_OF_VIDEO) - 1}"
+    request.environ["wsgi.file_wrapper"] = lambda opened, _: FileWrapper(opened, _BYTES_AT_ONCE)
     kind = "webm" if file.suffix.lower() == ".webm" else "mp4"
     return send_file(file, f"video/{kind}", download_name=f"video.{kind}", etag=f"{case.recording}-{index}")
 

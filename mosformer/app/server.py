@@ -91,7 +91,9 @@ def serve(path: Path, port: int | None, opens_browser: bool) -> None:
             shutil.rmtree(leftover, ignore_errors=True)
         study, port = OpenStudy(folder, Trainer(folder), Playlists(folder)), listener.getsockname()[1]
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-        server = waitress.create_server(create_app(study, port, secret), sockets=[listener], threads=8)
+        server = waitress.create_server(
+            create_app(study, port, secret), sockets=[listener], threads=8, outbuf_overflow=2**22
+        )
         Thread(target=server.run, daemon=True).start()
         address = f"http://{HOST}:{port}/{secret}/"
         with suppress(OSError):  # On a full disk it must still open, to say so.

@@ -27,6 +27,7 @@ FEWEST_LABELLED = 3  # so that each can be tested by a model that has learnt fro
 SETTINGS_FILE = "settings.yaml"  # an expert's, which is laid over the workflow's configuration
 LOG_FILE, PROGRESS_FILE = "training.log", "progress.json"
 _MOST_RESTARTS = 3
+_SHARE_TO_GO_BY = 2 / 3  # of the jobs, after which the workflow's own forecast is good
 _BYTES_A_JOB, _FULL_BELOW_BYTES = 3 * 2**30, 2**27
 # One core's time to encode a second of video, to tune on one operation, and for the other jobs of one model.
 _FRAME_SECONDS, _TUNING_SECONDS, _OTHER_SECONDS = 0.02, 40, 60
@@ -207,14 +208,11 @@ def expected_seconds(cases: Sequence[Case], earlier: TrainedModel | None) -> flo
 
 
 def _time_left(seen: Snapshot, expected: float) -> str:
-    """The workflow can forecast only once it has seen a job of each kind. Until then, the guess is the better."""
-    if seen.time_left.startswith("about"):
-        return seen.time_left
-    return (
-        f"roughly {rough_duration(expected - seen.seconds)} left"
-        if seen.seconds < expected
-        else "taking longer than expected"
-    )
+    """The workflow takes all trainings to be like the first, which are the longest. So the guess comes first."""
+    has_forecast = seen.time_left.startswith("about")
+    if seen.seconds < expected and not (has_forecast and seen.done > _SHARE_TO_GO_BY * seen.total):
+        return f"roughly {rough_duration(expected - seen.seconds)} left"
+    return seen.time_left if has_forecast else "taking longer than expected"
 
 
 def describe_training(db: Database, cases: Sequence[Case]) -> dict[str, Any]:

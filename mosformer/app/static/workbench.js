@@ -5,14 +5,19 @@ import { get, pause, post } from "./server.js";
 const LISTS = { label: "Label", review: "Review", second: "Review twice" };
 const ANOTHER_REASON = "Another reason";
 
+function askForVideo(path) {
+  return get(`${path}/video`).catch(({ message }) => ({ sources: [], problem: message }));
+}
+
 export class Workbench {
   static async open(mode, id) {
     if (!(await reviewer.needed())) return null;
-    return new Workbench(mode, id, await get(`operations/${id}`, { mode }));
+    const playlist = askForVideo(`operations/${id}`); // meanwhile, since a long video takes longest to open
+    return new Workbench(mode, id, await get(`operations/${id}`, { mode }), playlist);
   }
 
-  constructor(mode, id, data) {
-    Object.assign(this, { mode, id, data, path: `operations/${id}`, base: data.base, isDone: data.is_done, unsent: [] });
+  constructor(mode, id, data, playlist) {
+    Object.assign(this, { mode, id, data, playlist, path: `operations/${id}`, base: data.base, isDone: data.is_done, unsent: [] });
     this.editor = new Editor(data, {
       onEdit: (action) => this.save(action),
       onFinish: () => this.finish(),
@@ -60,7 +65,8 @@ export class Workbench {
 
   async loadVideo() {
     while (!this.isClosed) {
-      const { sources, is_preparing, problem } = await get(`${this.path}/video`).catch(({ message }) => ({ sources: [], problem: message }));
+      const { sources, is_preparing, problem } = await (this.playlist ?? askForVideo(this.path));
+      this.playlist = null;
       if (this.isClosed) return;
       const share = Math.floor((100 * (sources.at(-1)?.end ?? 0)) / this.data.seconds);
       const waiting = `Browsers cannot play this recording as it is, so a copy is being made. The first ${share}% can be played.`;

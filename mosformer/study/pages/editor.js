@@ -16,7 +16,7 @@ class Editor {
     this.player = new Player(data.seconds, () => this.showNow(), whenMissing);
     this.whole = new Ribbon("whole", "The whole operation", data.seconds);
     this.closeUp = new Ribbon("close", "The close-up", data.seconds);
-    this.strip = new Strip(data.seconds);
+    this.strip = new Strip(data.seconds, this.player);
     this.spans = [...SPANS.filter((span) => span < data.seconds), data.seconds];
     this.closeUp.span = Math.min(USUAL_SPAN, data.seconds);
     this.keys = new Map();

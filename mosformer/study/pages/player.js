@@ -63,8 +63,9 @@ class Player {
   adopt(video, source) {
     video.hidden = true;
     video.ontimeupdate = () => this.follow();
+    video.onseeked = () => (this.arrivedAt = performance.now());
     video.onended = () => video === this.video && this.isPlaying && this.goOn();
-    video.onloadstart = () => video === this.video && this.seek(this.time); // as when it tries another address
+    video.onloadedmetadata = () => video === this.video && this.seek(this.time); // also after trying another address
     video.addEventListener("missing", () => {
       if (video !== this.video) return;
       this.pause();
@@ -86,6 +87,11 @@ class Player {
     return Math.min(Math.floor(this.time + INSIDE_THE_FRAME), this.seconds - 1);
   }
 
+  // Tells whether it is fetching a picture, or has done so within these milliseconds.
+  isBusy(milliseconds) {
+    return Boolean(this.video) && (!this.video.readyState || this.video.seeking || performance.now() - this.arrivedAt < milliseconds);
+  }
+
   read() {
     const { video, source } = this;
     if (this.isPlaying && video?.readyState && !video.seeking) this.time = source.start + video.currentTime;
@@ -99,7 +105,7 @@ class Player {
     if (before && before !== this.video) Object.assign(before, { hidden: true }).pause();
     fill(this.message, this.gap).hidden = Boolean(source);
     if (source) {
-      Object.assign(this.video, { hidden: false, preload: "auto", currentTime: Math.max(time - source.start, 0) + INSIDE_THE_FRAME });
+      Object.assign(this.video, { hidden: false, currentTime: Math.max(time - source.start, 0) + INSIDE_THE_FRAME });
       this.apply();
     }
     this.onChange();

@@ -83,13 +83,13 @@ function isLight(colour) {
 
 const MOST_THUMBNAILS = 400;
 const AFTER_A_KEY_FRAME = 0.01; // seconds
-const HEAD_START = 120; // the milliseconds that a jump has the decoder to itself
+const CALM_MILLISECONDS = 150; // after a jump, before thumbnails take the decoder's time
 
 // A row of thumbnails, which the browser takes from the video itself, one after the other and only when they are shown.
 class Strip extends Timeline {
-  constructor(seconds) {
+  constructor(seconds, player) {
     super("strip", "Thumbnails of the close-up", seconds);
-    Object.assign(this, { pictures: new Map(), tiles: [], videos: new Videos(3, () => {}) });
+    Object.assign(this, { player, pictures: new Map(), tiles: [], videos: new Videos(3, () => {}) });
   }
 
   draw() {
@@ -101,8 +101,7 @@ class Strip extends Timeline {
       this.tiles.push(tile);
       this.drawTile(tile);
     }
-    clearTimeout(this.timer);
-    this.timer = setTimeout(() => this.takePictures(), HEAD_START);
+    this.takePictures();
   }
 
   // A key frame is decoded by itself, and any other frame only after all those since the last one.
@@ -127,6 +126,10 @@ class Strip extends Timeline {
     const failed = new Set();
     const isWanted = ({ time }) => !this.pictures.has(time) && this.videos.sourceAt(time) && !failed.has(this.videos.sourceAt(time));
     for (let tile; (tile = this.tiles.find(isWanted)); ) {
+      if (this.player.isBusy(CALM_MILLISECONDS)) {
+        await new Promise((resolve) => setTimeout(resolve, CALM_MILLISECONDS / 3));
+        continue;
+      }
       const source = this.videos.sourceAt(tile.time), picture = await this.pictureOf(source, tile.time);
       if (!picture) {
         failed.add(source);
@@ -163,7 +166,6 @@ class Strip extends Timeline {
 
   close() {
     this.tiles = [];
-    clearTimeout(this.timer);
     this.videos.closeAll();
   }
 }
