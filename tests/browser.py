@@ -114,7 +114,8 @@ def downloaded(browser, selector, text=None):
 
 def drop(browser, *files):
     """Drop files on the page. No driver can drag from outside the browser, so a field of its own hands them over."""
-    browser.execute_script("document.body.append(h('input', {type: 'file', multiple: true, id: 'hand'}))")
+    field = '<input type="file" multiple id="hand">'
+    browser.execute_script("document.body.insertAdjacentHTML('beforeend', arguments[0])", field)
     browser.find_element(By.ID, "hand").send_keys("\n".join(map(str, files)))
     browser.execute_script("""
         const field = document.getElementById("hand"), dataTransfer = new DataTransfer();
