@@ -18,7 +18,7 @@ from mosformer.config.section import fingerprint
 from mosformer.datasets.corrections import Correction, final_correction
 from mosformer.datasets.recordings import as_unicode
 from mosformer.datasets.source_files import whole_digest
-from mosformer.datasets.video.parts import describe_order
+from mosformer.datasets.video.parts import describe_order, has_split_stream
 from mosformer.errors import InputError, list_some, noting
 from mosformer.formats.files import Format, require_writable
 from mosformer.formats.model_file import ModelCard
@@ -34,7 +34,7 @@ from mosformer.study.operations import Operation, require_one_series
 from mosformer.study.results import Result, prediction_flags, recording_flags
 from mosformer.study.review import write_index, write_page
 from mosformer.study.workbook import describe_study, write_workbook
-from mosformer.versions import DECODING_VERSION, SKIMMING_VERSION
+from mosformer.versions import DECODING_VERSION, JOINING_VERSION, SKIMMING_VERSION
 
 log = logging.getLogger(__name__)
 
@@ -158,7 +158,8 @@ class Study:
             return None
         model, recording = self.model.description, operation.recording
         content = whole_digest(recording) if model.features else DECODING_VERSION
-        basis = fingerprint(self.checksum, is_offline(model), basis_of(model, {}), content, bool(recording.parts))
+        joining = JOINING_VERSION if has_split_stream(recording) else bool(recording.parts)
+        basis = fingerprint(self.checksum, is_offline(model), basis_of(model, {}), content, joining)
         eye = model.frames.eye or ""  # which `--eye` may have changed
         exact = self.destinations.outputs[0].parent / PROGRESS_FOLDER / f"{operation.id}{eye}{basis}.parquet"
         if self.exact or exact.exists() or not can_skim(self.model):

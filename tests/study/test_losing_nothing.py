@@ -9,6 +9,7 @@ import pytest
 from mosformer.datasets.video.program import find_ffmpeg
 from mosformer.methods.models import build_model, save
 from mosformer.methods.stages import parse_description
+from tests.datasets.test_transport import split_by_size
 from tests.study.support import NAMES, correct, film
 from tests.videos import ffmpeg
 
@@ -22,6 +23,18 @@ def test_label_files_in_the_way_are_replaced_only_on_request(predict):
     assert [file.read_text() for file in Path("ops").glob("*.csv")] == [labels]
     assert predict("ops", "-o", "ops.csv", "--overwrite")[0] == predict("ops", "-o", "ops.csv")[0] == 0
     assert pd.read_csv("ops/b.csv").phase.tolist() == [1, 1]
+
+
+def test_a_split_stream_that_an_earlier_release_joined_wrongly_is_recognised_again(predict, monkeypatch):
+    split_by_size(Path(), [0.36, 0.62], has_sound=False)
+    kept = []
+    for is_earlier_release in (True, False, False):
+        with monkeypatch.context() as patch:
+            if is_earlier_release:
+                patch.setattr("mosformer.study.run.has_split_stream", lambda _: False)
+            assert predict("op", "--join", "-o", "out/study.xlsx")[0] == 0
+        kept.append(len(list(Path("out").rglob("*.parquet"))))
+    assert kept == [1, 2, 2]
 
 
 def test_an_input_is_never_replaced(predict, cli):
