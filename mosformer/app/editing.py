@@ -14,6 +14,7 @@ from mosformer.study.review import Segments, describe_prediction
 
 Mode = Literal["label", "review", "second"]
 Reviewer = Annotated[Line, Field(min_length=1, max_length=200)]
+Rectangle = Annotated[list[Annotated[float, Field(ge=0, le=1)]], Field(min_length=4, max_length=4)]
 # These can stand in an export with study ids, where a typed reason cannot, since it may hold a name.
 USUAL_REASONS = (
     *("The recording is incomplete", "The picture is too poor", "Converted to open surgery"),
@@ -39,6 +40,13 @@ class Remark(BaseModel):
     was: str
     text: str
     reviewer: Reviewer
+
+
+class Covers(BaseModel):
+    """The rectangles that are black in an operation's exported videos."""
+
+    own: list[Rectangle]
+    shared: list[Rectangle]  # by all operations, also those that are added later
 
 
 def save_edit(db: Database, id: int, edit: Edit) -> Revision:
@@ -102,6 +110,14 @@ def save_remark(db: Database, id: int, remark: Remark) -> str | None:
         action = f"{said}: {text}" if text else taken_back
         db.insert("remarks", operation=id, reviewer=remark.reviewer, time=now(), action=action)
     return None
+
+
+def save_covers(db: Database, id: int, was: Covers, covers: Covers) -> None:
+    """Store the rectangles, unless they were drawn without a sight of the present ones."""
+    if Covers(own=read_case(db, id).covers, shared=db.setting("covers", [])) not in (was, covers):
+        raise InputError("The rectangles were changed in another tab meanwhile. Cancel, and open them again.")
+    db.update("operations", id, covers=covers.own)
+    db.set_setting("covers", covers.shared)
 
 
 def read_history(db: Database, id: int, track: Track) -> list[dict[str, Any]]:

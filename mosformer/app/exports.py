@@ -82,6 +82,7 @@ class Export:
             measured(folder, case)
         with folder.reading() as db:
             self.classes, self.models, self.study = read_classes(db), read_models(db), db.setting("id")
+            self.covers = db.setting("covers", [])
             cases = [case for case in read_cases(db) if request.kind == "results" or case.id in request.operations]
             self.cases = sorted(cases, key=lambda case: case.study_id) if self.is_anonymous else cases
             self.entries = [self._entry(db, case) for case in self.cases]
@@ -221,7 +222,7 @@ class Export:
             marked = [case.segments, second.segments if (second := case.work("second")) else None]
             is_hidden = np.any([per_second(each, case.seconds) == NOT_SURGERY_ID for each in marked], axis=0)
             stretches = [(start - 1, end) for start, end, holds in find_segments(is_hidden.astype(np.int64)) if holds]
-            file, hidden = place / f"{name}{SMALL_COPY_SUFFIX}", Hidden(stretches, case.covers)
+            file, hidden = place / f"{name}{SMALL_COPY_SUFFIX}", Hidden(stretches, [*self.covers, *case.covers])
             write_small_copy(entry.operation.timed_parts, file, hidden, _SHARED_HEIGHT, _SHARED_FPS)
             yield entry, file
 

@@ -10,10 +10,10 @@ from functools import partial
 from itertools import count, filterfalse
 from pathlib import Path
 from threading import Event
-from typing import Annotated, Any
+from typing import Any
 
 from flask import Blueprint, Response, abort, current_app, request, send_file, send_from_directory
-from pydantic import Field, TypeAdapter
+from pydantic import TypeAdapter
 from werkzeug.local import LocalProxy
 from werkzeug.wsgi import FileWrapper
 
@@ -30,7 +30,6 @@ from mosformer.report.wording import NOT_A_DEVICE
 from mosformer.study.review import PAGES
 
 Json = dict[str, Any]
-Rectangle = Annotated[list[Annotated[float, Field(ge=0, le=1)]], Field(min_length=4, max_length=4)]
 # A browser has only six connections, and a video that it has stopped reading would hold one of them.
 _MOST_BYTES_OF_VIDEO = 2 * 2**20
 _BYTES_AT_ONCE = 2**18  # The usual 8 kB would take longer to send than to decode.
@@ -97,6 +96,7 @@ def overview() -> Json:
             "queues": queues(cases),
             "training": describe_training(db, cases),
             "group_columns": db.setting("group_columns", []),
+            "covers": db.setting("covers", []),
             "exports": exports.list_exports(study.folder, db),
             "disclaimer": NOT_A_DEVICE,
         }
@@ -242,11 +242,10 @@ def revision(id: int) -> Json:
         return editing.read_revision(db, id)._asdict()
 
 
-@routes.post("/covers")
-def cover() -> Json:
+@routes.post("/operations/<int:id>/covers")
+def cover(id: int) -> Json:
     with study.folder.writing() as db:
-        for id, covers in _sent("covers", dict[int, list[Rectangle]]).items():
-            db.update("operations", id, covers=covers)
+        editing.save_covers(db, id, _sent("was", editing.Covers), _sent("covers", editing.Covers))
     return {}
 
 

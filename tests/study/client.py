@@ -93,6 +93,10 @@ class App:
         edit = {key: opened[key] for key in ("track", "base", "model")} | {"reviewer": "Ann", "action": "An edit"}
         return self.post(f"{self.path_of(name)}/edits", **edit | more, segments=segments, is_done=is_done)
 
+    def cover(self, name, own=(), shared=()):
+        """As a tab does that has seen no rectangle yet."""
+        self.post(f"{self.path_of(name)}/covers", was={"own": [], "shared": []}, covers={"own": own, "shared": shared})
+
     def export(self, kind, *names, **options):
         id = self.post("exports", kind=kind, operations=[self.rows[name]["id"] for name in names], **options)
         return next(Path(each["path"]) for each in self.get("study")["exports"] if each["id"] == id)

@@ -277,7 +277,7 @@ def test_a_column_of_patients_names_does_not_become_the_groups_of_an_export(app)
 
 def test_shared_videos_hide_what_is_not_surgery_and_unreviewed_ones_are_asked_about(app):
     app.edit("Abel", course(1, 0, 0, 4, 3, 6))
-    app.post("covers", covers={app.rows["Abel"]["id"]: [[0.5, 0, 0.5, 0.25]]})
+    app.cover("Abel", own=[[0.5, 0, 0.5, 0.25]])
     both = [app.rows[name]["id"] for name in ("Abel", "Berg")]
     assert app.post("exports", kind="videos", operations=both) == {"unreviewed": ["Berg"]}
     assert not app.folder.exports.exists()
@@ -287,6 +287,25 @@ def test_shared_videos_hide_what_is_not_surgery_and_unreviewed_ones_are_asked_ab
         frames = pixels(place / f"{app.rows['Abel']['study_id']}.review-copy.mp4")
         assert np.flatnonzero(frames.max(axis=(1, 2, 3)) < 16).tolist() == list(range(16, 30)), "after 3 s, until 6 s"
         assert frames[:, :8, 16:].mean(axis=3).max() < 24 < frames[:15, 12:].mean(axis=3).min()
+
+
+def exported_frames(app, name):
+    return pixels(next(app.export("videos", name, accepts_unreviewed=True).glob("*.mp4")))
+
+
+def test_a_cover_for_all_reaches_later_recordings_and_no_other_tab_removes_one_unseen(app):
+    corner, foot = [0.5, 0, 0.5, 0.25], [0, 0.75, 1, 0.25]
+    app.cover("Berg", own=[foot])
+    with pytest.raises(Refused, match="another tab"):
+        app.cover("Berg", own=[corner])
+    app.cover("Abel", shared=[corner])
+    with pytest.raises(Refused, match="another tab"):
+        app.cover("Costa", shared=[foot])
+    assert (app.rows["Berg"]["covers"], app.get("study")["covers"]) == ([foot], [corner])
+    film("recordings/later.mp4", [(0, 2)])
+    app.add("recordings")
+    frames = exported_frames(app, "later")
+    assert frames[:, :8, 16:].mean(axis=3).max() < 24 < frames[:, 12:].mean(axis=3).min()
 
 
 def test_labels_come_in_as_sheets_as_frames_and_from_boris(app):

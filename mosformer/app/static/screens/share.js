@@ -16,7 +16,8 @@ let kind = "blind";
 // Rectangles are shares of the picture, so the layer that they lie on has the picture's own shape.
 async function cover(operation) {
   const { seconds } = await get(`operations/${operation.id}`, { mode: "label" });
-  const covers = [...operation.covers], layer = h("div.covers", { id: "covers", hidden: true });
+  const was = { own: operation.covers, shared: app.study.covers }, covers = [...was.own], shared = [...was.shared];
+  const layer = h("div.covers", { id: "covers", hidden: true });
   const fit = () => {
     const { videoWidth, videoHeight } = player.video ?? {};
     if (!videoHeight) return;
@@ -26,7 +27,7 @@ async function cover(operation) {
   const player = new Player(seconds, fit, () => "The video cannot be played just now.");
   player.element.addEventListener("loadeddata", fit, true);
   const percent = (share) => `${100 * share}%`;
-  const show = (...more) => fill(layer, [...covers, ...more].map(([left, top, width, height]) => (
+  const show = (...more) => fill(layer, [...shared, ...covers, ...more].map(([left, top, width, height]) => (
     h("i", { style: { left: percent(left), top: percent(top), width: percent(width), height: percent(height) } })
   )));
   const placeOf = ({ clientX, clientY }) => {
@@ -56,19 +57,16 @@ async function cover(operation) {
       isPreparing = is_preparing;
     }
   };
-  // The others keep their own rectangles, since taking one away could show a name.
-  const act = () => {
-    const others = isForAll ? app.study.operations : [], joined = (own) => [...new Map([...own, ...covers].map((each) => [each.join(), each])).values()];
-    return post("covers", { covers: { ...Object.fromEntries(others.map(({ id, covers: own }) => [id, joined(own)])), [operation.id]: covers } });
-  };
+  const act = () => post(`operations/${operation.id}/covers`, { was, covers: isForAll ? { own: [], shared: [...shared, ...covers] } : { own: covers, shared } });
   show();
   load();
   await ask(`Cover a name in ${operation.name}`, [
     h("p", "Drag a rectangle over each name or date. It is black throughout every exported video of this operation."),
     frame,
     h("input.scrubber", { type: "range", max: seconds - 1, value: 0, oninput: ({ target }) => player.seek(Number(target.value)), "aria-label": "Time" }),
-    h("div.row", check("Cover the same place in all operations", false, (value) => (isForAll = value)), h("span.spacer"),
-      button("Remove the rectangles", () => ((covers.length = 0), show()))),
+    h("div.row", check("Cover the same place in all operations, also later ones", false, (value) => (isForAll = value)), h("span.spacer"),
+      shared.length > 0 && button("Remove those for all operations", () => ((shared.length = 0), show())),
+      button("Remove this operation's own", () => ((covers.length = 0), show()))),
   ], [CANCEL, { label: "Save", act }], "wide");
   isOpen = false;
   player.close();
@@ -85,12 +83,13 @@ export function share() {
     for (const { id } of operations.filter(({ status }) => statuses.includes(status))) chosen.add(id);
     app.refresh();
   };
+  const rectangles = ({ covers }) => covers.length + app.study.covers.length;
   const columns = [
     ["Operation", ({ id, name }) => check(name, chosen.has(id), (isChecked) => (chosen[isChecked ? "add" : "delete"](id), showCount()), { id: `choose-${id}` })],
     ["Study id", ({ study_id }) => study_id, "status"],
     COLUMNS.status,
     COLUMNS.length,
-    ["Name in the picture", (row) => button(row.covers.length ? `Covered by ${counted(row.covers.length, "rectangle")}` : "Cover it", () => cover(row), { kind: "link", id: `cover-${row.id}` })],
+    ["Name in the picture", (row) => button(rectangles(row) ? `Covered by ${counted(rectangles(row), "rectangle")}` : "Cover it", () => cover(row), { kind: "link", id: `cover-${row.id}` })],
   ];
   showCount();
   return page("Share", "Exported videos have no sound and no metadata. What is marked as not surgery is black, and so is any name that you cover.",
