@@ -20,7 +20,7 @@ from pydantic import BaseModel
 from mosformer.app.analysis import KINDS, GroupComparison, compare_groups, draw_groups, reviewers_agreement
 from mosformer.app.cases import OUTSIDE_MODEL, Case, per_second, read_cases, read_confidences
 from mosformer.app.database import Database, StudyFolder, now
-from mosformer.app.editing import USUAL_REASONS, editor_data
+from mosformer.app.editing import USUAL_REASONS, editor_data, open_clashes
 from mosformer.app.imports import COLLEAGUES_WORK
 from mosformer.app.phases import NOT_SURGERY_ID, read_classes
 from mosformer.app.recordings import measured
@@ -70,6 +70,17 @@ def unreviewed(cases: Sequence[Case], request: Request) -> list[str]:
     return [case.name for case in cases if case.id in request.operations and not case.is_done]
 
 
+def _hidden(db: Database, case: Case) -> Hidden:
+    """What anyone has marked is hidden, also in a version that clashes and may yet be the one that stands."""
+    aside = [each for track in case.clashes for each in open_clashes(db, case.id, track)]
+    versions = [case.work() or case.predicted, case.work("second")]
+    versions += [each if each.segments else case.predicted for each in aside]
+    marked = [per_second(each.segments if each else None, case.seconds) == NOT_SURGERY_ID for each in versions]
+    found = find_segments(np.any(marked, axis=0).astype(np.int64))
+    stretches = [(start - 1, end) for start, end, holds in found if holds]  # It may begin in the second before.
+    return Hidden(stretches, [*db.setting("covers", []), *case.covers])
+
+
 class Export:
     """It takes the study as it is at one moment, so that edits made meanwhile cannot get half into it."""
 
@@ -82,10 +93,10 @@ class Export:
             measured(folder, case)
         with folder.reading() as db:
             self.classes, self.models, self.study = read_classes(db), read_models(db), db.setting("id")
-            self.covers = db.setting("covers", [])
             cases = [case for case in read_cases(db) if request.kind == "results" or case.id in request.operations]
             self.cases = sorted(cases, key=lambda case: case.study_id) if self.is_anonymous else cases
             self.entries = [self._entry(db, case) for case in self.cases]
+            self.hidden = [_hidden(db, case) for case in self.cases if request.kind != "results"]
             self.pages = [self._page(db, case) for case in self.cases if request.kind == "colleague"]
         if not self.cases:
             raise InputError("There are no operations to export.")
@@ -218,12 +229,8 @@ class Export:
             name = re.sub(r'[\\/:*?"<>|]|^\.', "_", entry.name)[:60]
             name = f"{name} ({index + 1})" if name.casefold() in taken else name
             taken.add(name.casefold())
-            # What anyone has marked is hidden. The picture may change at any moment in the second before.
-            marked = [case.segments, second.segments if (second := case.work("second")) else None]
-            is_hidden = np.any([per_second(each, case.seconds) == NOT_SURGERY_ID for each in marked], axis=0)
-            stretches = [(start - 1, end) for start, end, holds in find_segments(is_hidden.astype(np.int64)) if holds]
-            file, hidden = place / f"{name}{SMALL_COPY_SUFFIX}", Hidden(stretches, [*self.covers, *case.covers])
-            write_small_copy(entry.operation.timed_parts, file, hidden, _SHARED_HEIGHT, _SHARED_FPS)
+            file = place / f"{name}{SMALL_COPY_SUFFIX}"
+            write_small_copy(entry.operation.timed_parts, file, self.hidden[index], _SHARED_HEIGHT, _SHARED_FPS)
             yield entry, file
 
     def _about_videos(self) -> dict[str, str]:

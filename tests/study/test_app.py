@@ -308,6 +308,14 @@ def test_a_cover_for_all_reaches_later_recordings_and_no_other_tab_removes_one_u
     assert frames[:, :8, 16:].mean(axis=3).max() < 24 < frames[:, 12:].mean(axis=3).min()
 
 
+def test_what_an_unsettled_version_marks_as_not_surgery_is_hidden_too(app):
+    for mode, start in [("review", 2), ("second", 7)]:
+        app.edit("Abel", course(1, 0), mode=mode)
+        assert app.edit("Abel", course(1, 0, 0, start, 1, start + 1), mode=mode, base=0, reviewer="Ben")["clashes"]
+    is_black = exported_frames(app, "Abel").max(axis=(1, 2, 3)) < 16
+    assert np.flatnonzero(is_black).tolist() == [*range(6, 15), *range(31, 40)]
+
+
 def test_labels_come_in_as_sheets_as_frames_and_from_boris(app):
     rows = [["abel.mp4", "0:00:00", "0:00:04", NAMES[0]], ["abel.mp4", "0:00:04", "0:00:10", "not surgery"]]
     rows += [["Berg", "0:00:02", "0:00:06", NAMES[1]], ["Nobody", "0:00:00", "0:00:06", NAMES[1]]]
