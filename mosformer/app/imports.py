@@ -70,6 +70,8 @@ class _Returned(BaseModel):
     study: str
     export: str
     reviewer: Reviewer
+    saved: str
+    saved_before: list[str]  # when the files were saved whose work this one goes on from
     operations: list[_ReturnedOperation]
 
 
@@ -126,12 +128,15 @@ class Import:
             raise InputError(f"{file}: is damaged; ask your colleague to save it again") from None
         if work.study != self.study:
             raise InputError(f"{file}: belongs to another study")
-        action = f"Returned in a colleague's folder ({work.export})"
+        *earlier, action = (
+            f"Returned in a colleague's folder ({work.export}), as saved at {time}"
+            for time in [*work.saved_before, work.saved]
+        )
         for each in work.operations:
             case = self._case_of(each.recording, file)
             edit = Edit(**each.model_dump(exclude={"recording"}), reviewer=work.reviewer, action=action)
             head = case.heads.get(each.track)
-            if head and (head.reviewer, head.action) == (work.reviewer, action) and not head.is_done:
+            if head and head.reviewer == work.reviewer and head.action in earlier and not head.is_done:
                 edit.base = head.id  # It goes on from the unfinished work that they sent before.
             self.edits.append((case, edit))
 

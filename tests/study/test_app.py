@@ -357,12 +357,13 @@ def test_of_a_correction_that_release_fdc567f_saved_twice_the_later_is_taken(app
     assert app.open("Berg")["segments"] == course(1, 0, 2, 3, 3, 4)
 
 
-def colleague_works_on(folder):
+def colleague_works_on(folder, phase=3, is_done=True, saves=("Monday",)):
     """Gives what their page held."""
     page = (folder / "Open me.html").read_text()
     data = json.loads(re.search(r'type="application/json">(.*?)</script>', page)[1])
-    work = [{**each, "segments": course(3, 0), "is_done": True} for each in data["operations"]]
-    Path("work.json").write_text(json.dumps({**data["stamp"], "reviewer": "Cy", "operations": work}))
+    work = [{**each, "segments": course(phase, 0), "is_done": is_done} for each in data["operations"]]
+    saved = {"reviewer": "Cy", "saved": saves[-1], "saved_before": saves[:-1]}
+    Path("work.json").write_text(json.dumps({**data["stamp"], **saved, "operations": work}))
     return data["operations"]
 
 
@@ -383,6 +384,14 @@ def test_a_colleagues_work_clashes_with_edits_that_were_made_meanwhile(app):
     assert (app.rows["Abel"]["reviewer"], app.open("Berg")["segments"]) == ("Cy", course(1, 0))
     flags = sheet(app.export("results", with_names=True) / "durations.xlsx").Flags.dropna().to_dict()
     assert flags == {"Berg": "its first review has a clash that is not settled"}
+
+
+def test_a_colleagues_file_replaces_only_the_unfinished_work_that_it_goes_on_from(app):
+    folder, outcomes = app.export("colleague", "Abel", accepts_unreviewed=True), []
+    for phase, saves in [(1, "a"), (2, "ab"), (2, "ab"), (1, "a"), (3, "c")]:  # The last is from another browser.
+        colleague_works_on(folder, phase, False, list(saves))
+        outcomes += [row["outcome"] for row in app.upload("imports", "work.json")["rows"]]
+    assert (outcomes, app.open("Abel")["segments"]) == (["open", "open", "known", "clash", "clash"], course(2, 0))
 
 
 def test_each_part_is_played_as_it_is_or_repacked_or_in_pieces_and_all_on_one_clock(empty, monkeypatch):

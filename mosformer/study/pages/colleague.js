@@ -4,7 +4,7 @@
 const kept = new Kept("work", data.stamp);
 const state = h("span.state", { id: "status", role: "status" }), notice = h("p.notice.across", { id: "notice", hidden: true });
 const isBlind = data.operations[0].track === "second";
-let work = kept.read() ?? { reviewer: "", isSaved: true, operations: {} }, editor;
+let work = kept.read() ?? { reviewer: "", isSaved: true, saves: [], operations: {} }, editor;
 
 function statusOf({ recording }) {
   const own = work.operations[recording];
@@ -25,8 +25,9 @@ async function save() {
     { recording, track, base, ...work.operations[recording] }
   ));
   const name = `Work of ${reviewer}.json`;
-  download(name, { ...data.stamp, reviewer, operations });
-  keep({ reviewer, isSaved: true });
+  const saved = new Date().toISOString();
+  download(name, { ...data.stamp, reviewer, saved, saved_before: work.saves, operations });
+  keep({ reviewer, isSaved: true, saves: [...work.saves, saved] });
   fill(notice, `Look for “${name}” among your downloads, and send that one file to whoever gave you this folder. `,
     "If it is not there, allow downloads and save again.").hidden = false;
 }
