@@ -105,7 +105,7 @@ def classes_to_learn(db: Database, cases: Sequence[Case]) -> dict[int, str]:
 
 def to_recognise(cases: Sequence[Case], model: TrainedModel | None) -> list[Case]:
     """A finished operation is never recognised again, and one under review keeps the phases that it began from."""
-    waiting = [case for case in cases if case.status in ("unlabelled", "predicted")]
+    waiting = [case for case in cases if case.status in ("unlabelled", "predicted", "failed")]
     return [case for case in waiting if not (model and case.predicted and case.predicted.model == model.id)]
 
 

@@ -186,6 +186,7 @@ def _recognise_one(folder: StudyFolder, case: Case, model: Model, trained: Train
     with folder.writing() as db:
         if read_case(db, case.id).work():  # Someone has begun on it meanwhile.
             return
+        db.update("operations", case.id, problem="")
         db.execute("DELETE FROM predictions WHERE operation = ?", [case.id])
         db.insert(
             "predictions",

@@ -5,13 +5,16 @@ import re
 import shutil
 import zipfile
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
 
+from mosformer.app import worker
 from mosformer.app.database import StudyFolder
+from mosformer.app.training import Trainer, latest_model
 from mosformer.errors import InputError
 from mosformer.study import copies
 from tests.study.client import ADDRESS, App, Refused, course, eventually
@@ -182,6 +185,22 @@ def test_the_verdict_follows_phases_that_are_renamed_or_added_and_the_model_that
     model = app.get("study")["training"]["model"]
     assert model["needs_review"]
     assert model["verdict"].endswith("before you added d.")
+
+
+def test_an_operation_whose_recognition_failed_is_tried_again(app, monkeypatch):
+    for name in ("Abel", "Berg", "Costa"):
+        app.edit(name, course(1, 0))
+    app.add_model({})
+    with app.folder.reading() as db:
+        model = latest_model(db)
+    answers = [InputError("The drive did not answer."), (np.ones(13, np.int64), np.ones(13, np.float32))]
+    monkeypatch.setattr(worker, "load", Mock())
+    monkeypatch.setattr(worker, "recognise", Mock(side_effect=answers))
+    monkeypatch.setattr(Trainer, "_launch", lambda *_: worker._recognise(app.folder, model))
+    app.post("training")
+    assert (app.rows["Dahl"]["status"], app.get("study")["training"]["to_recognise"]) == ("failed", 1)
+    app.post("training")
+    assert [app.rows["Dahl"][key] for key in ("status", "problem", "segments")] == ["predicted", "", course(2, 0)]
 
 
 def test_a_clash_is_kept_until_it_is_settled_and_an_edit_that_is_sent_again_is_none(app):
