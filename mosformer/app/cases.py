@@ -96,6 +96,11 @@ class Case:
         work = self.work("second")
         return "waiting" if not work else "done" if work.is_done else "in progress"
 
+    def is_hidden_from(self, reviewer: str) -> bool:
+        """Whoever is in the middle of its second review must see no other phases of it."""
+        second = self.work("second")
+        return bool(second and not second.is_done and second.reviewer == reviewer)
+
     @property
     def segments(self) -> Segments | None:
         """These are the phases that stand: people's, or else the model's."""
@@ -140,9 +145,10 @@ class Case:
         if absence := self.absence(folder):
             raise InputError(absence)
 
-    def as_row(self) -> dict[str, Any]:
-        """Describe it for the lists."""
+    def as_row(self, reviewer: str) -> dict[str, Any]:
+        """Describe it for the lists that this reviewer sees."""
         work, second = self.work(), self.work("second")
+        hidden = {"segments": None, "note": "", "flags": ["hidden until your second review is done"]}
         return {
             **{key: getattr(self, key) for key in ("id", "study_id", "name", "seconds", "status", "second_status")},
             **{key: getattr(self, key) for key in ("problem", "excluded", "note", "model", "covers")},
@@ -154,6 +160,7 @@ class Case:
             "reviewer": work and work.reviewer,
             "second_reviewer": second and second.reviewer,
             "segments": self.segments and thinned(self.segments, self.seconds),
+            **(hidden if self.is_hidden_from(reviewer) else {}),
         }
 
 

@@ -92,7 +92,7 @@ def overview() -> Json:
             "path": as_unicode(str(study.folder.path)),
             "phases": shown_classes(db),
             "published": db.setting("published"),
-            "operations": [case.as_row() for case in cases],
+            "operations": [case.as_row(request.args.get("reviewer", "")) for case in cases],
             "queues": queues(cases),
             "training": describe_training(db, cases),
             "group_columns": db.setting("group_columns", []),
@@ -196,6 +196,8 @@ def _standing(db: Database, id: int, track: Track) -> Json:
 def operation(id: int) -> Json:
     with study.folder.reading() as db:
         case = read_case(db, id)
+    if _asked("mode", editing.Mode) != "second" and case.is_hidden_from(request.args.get("reviewer", "")):
+        raise InputError(f"You have begun a blind review of {case.name}. Finish it under Review twice first.")
     case = recordings.measured(study.folder, case)
     with study.folder.reading() as db:
         data = editing.editor_data(db, case := read_case(db, id), _asked("mode", editing.Mode))

@@ -244,6 +244,22 @@ def test_the_most_doubtful_come_first_and_people_can_go_back_to_the_model(app):
         assert (blind["segments"], blind["prediction"], blind["head"]) == (course(-1, 0), None, None)
 
 
+def test_the_other_steps_hide_an_operation_from_whoever_is_reviewing_it_blind(app):
+    def listed(reviewer):
+        return [row["segments"] for row in app.get("study", reviewer=reviewer)["operations"][:2]]
+
+    app.add_model({"Abel": (course(3, 0), 0.9), "Berg": (course(3, 0), 0.9)})
+    app.edit("Abel", course(1, 0))
+    app.edit("Abel", course(2, 0), False, mode="second", reviewer="Ben")
+    assert (listed("Ben"), listed("Ann")) == ([None, course(3, 0)], [course(1, 0), course(3, 0)])
+    for mode in ("label", "review"):
+        with pytest.raises(Refused, match="blind review of Abel"):
+            app.get(app.path_of("Abel"), mode=mode, reviewer="Ben")
+    assert app.get(app.path_of("Abel"), mode="second", reviewer="Ben")["segments"] == course(2, 0)
+    app.edit("Abel", course(2, 0), mode="second", reviewer="Ben")
+    assert listed("Ben")[0] == app.get(app.path_of("Abel"), mode="review", reviewer="Ben")["segments"] == course(1, 0)
+
+
 def test_the_agreement_is_of_the_seconds_and_of_each_duration(app):
     app.edit("Abel", course(0, 0, 1, 2, 2, 6))
     app.edit("Abel", course(0, 0, 1, 2, 2, 8), mode="second", reviewer="Ben")

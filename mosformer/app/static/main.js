@@ -65,7 +65,7 @@ async function show() {
       if (!opened) return location.replace(`#/${name}`);
       (workbench = opened).showIn(root);
     } else {
-      const activity = await get("activity"), study = await get("study");
+      const activity = await get("activity"), study = await get("study", { reviewer: reviewer.name });
       if (own !== turn) return;
       Object.assign(app, { study, activity });
       if (!(name in STEPS)) return location.replace(`#/${firstStep()}`);

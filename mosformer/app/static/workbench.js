@@ -13,7 +13,7 @@ export class Workbench {
   static async open(mode, id) {
     if (!(await reviewer.needed())) return null;
     const playlist = askForVideo(`operations/${id}`); // meanwhile, since a long video takes longest to open
-    return new Workbench(mode, id, await get(`operations/${id}`, { mode }), playlist);
+    return new Workbench(mode, id, await get(`operations/${id}`, { mode, reviewer: reviewer.name }), playlist);
   }
 
   constructor(mode, id, data, playlist) {
