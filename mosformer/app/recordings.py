@@ -20,10 +20,10 @@ from mosformer.datasets.source_files import SourceFile, recording_id
 from mosformer.datasets.video.decoding import ROUNDING_SLACK_SECONDS
 from mosformer.datasets.video.parts import as_streams
 from mosformer.datasets.video.playback import open_video
-from mosformer.errors import InputError, describe
+from mosformer.errors import InputError, describe, list_some
 from mosformer.formats.phases import lengths_fit
 from mosformer.study.ids import new_id
-from mosformer.study.operations import BREAKS_OFF, Operation, loose_series, require_one_series
+from mosformer.study.operations import BREAKS_OFF, Operation, loose_series, numbered_alike, require_one_series
 
 log = logging.getLogger(__name__)
 
@@ -90,8 +90,10 @@ def propose(folder: StudyFolder, top: Path, report: Report) -> dict[str, Any]:
         else:
             left_out.append({"name": file["name"], "kind": "copy", "why": f"It is a copy of {originals[file['id']]}."})
     groups = [group for each in folders for group in _groups(each, top, [v for v in each.videos if v in new])]
+    alone = {parts[0] for _, parts in groups if not parts[1:]}
+    numbered = [series for each in folders for series in numbered_alike([v for v in each.videos if v in alone])]
     operations = [
-        {"name": name, "files": [new[video] for video in parts], "hints": _hints(parts, top, cases, folder)}
+        {"name": name, "files": [new[video] for video in parts], "hints": _hints(parts, numbered, top, cases, folder)}
         for name, (_, parts) in zip(_distinct_names(groups, cases), groups, strict=True)
     ]
     return {"operations": operations, "left_out": left_out, "known": known, "found_again": found_again}
@@ -150,8 +152,14 @@ def _distinct_names(groups: Sequence[tuple[str, list[Path]]], cases: Sequence[Ca
         yield name
 
 
-def _hints(parts: Sequence[Path], top: Path, cases: Sequence[Case], folder: StudyFolder) -> list[str]:
+def _hints(
+    parts: Sequence[Path], numbered: Sequence[Sequence[Path]], top: Path, cases: Sequence[Case], folder: StudyFolder
+) -> list[str]:
     hints = Operation.of_files("", parts).flags()
+    if alike := [
+        as_unicode(each.name) for series in numbered if parts[0] in series for each in series if each != parts[0]
+    ]:
+        hints.append(f"may be one operation with {list_some(alike, 3)}")
     if parts[0].parent != top:
         beside = [case.name for case in cases if case.paths(folder)[0].parent == parts[0].parent]
         hints += [f"lies beside {beside[0]}, which is in the study already"] if len(beside) == 1 else []

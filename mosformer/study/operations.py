@@ -186,6 +186,14 @@ def loose_series(videos: Sequence[Path]) -> dict[str, list[Path]]:
     return {title(parts[0]) if uses[title(parts[0])] == 1 else parts[0].stem: parts for parts in series}
 
 
+def numbered_alike(videos: Sequence[Path]) -> list[list[Path]]:
+    """Gather videos such as `Meier_1` and `Meier_2`, whose numbers may count parts as well as operations."""
+    by_name, by_rest = {video.name: video for video in videos}, defaultdict(list)
+    for name in in_natural_order(by_name):
+        by_rest[re.sub(r"[\W_]*\d+\W*$", "", counted_stem(name).casefold())].append(by_name[name])
+    return [each for each in by_rest.values() if each[1:] and _counter([counted_stem(video.name) for video in each])]
+
+
 def _whole_of(name: str) -> str:
     """Give what the parts of one whole have in common, or nothing if this name is not that of a part."""
     whole, is_part = _PART_NUMBER.subn(r"\1", counted_stem(name).casefold())

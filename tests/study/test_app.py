@@ -99,6 +99,16 @@ def test_files_are_grouped_and_copies_and_damage_are_pointed_out(empty):
     assert all(file.read_bytes() == content for file, content in before.items())
 
 
+def test_numbered_loose_files_are_proposed_apart_with_a_hint_unless_patients_are_counted(empty):
+    for seconds, name in enumerate(["Abel_1", "Abel_2", "Berg_1", "case_1", "case_2"], start=1):
+        film(f"recordings/{name}.mp4", [(0, seconds)])
+    assert {each["name"]: each["hints"] for each in empty.post("proposals", path="recordings")["operations"]} == {
+        "Abel_1": ["may be one operation with Abel_2.mp4"],
+        "Abel_2": ["may be one operation with Abel_1.mp4"],
+        **{name: [] for name in ("Berg_1", "case_1", "case_2")},
+    }
+
+
 def test_an_operation_that_proves_wrongly_grouped_while_it_is_labelled_can_be_added_anew(app):
     app.edit("Abel", course(1, 0), False)
     with pytest.raises(Refused, match="Start over"):
