@@ -64,7 +64,8 @@ async function cover(operation) {
     h("p", "Drag a rectangle over each name or date. It is black throughout every exported video of this operation."),
     frame,
     h("input.scrubber", { type: "range", max: seconds - 1, value: 0, oninput: ({ target }) => player.seek(Number(target.value)), "aria-label": "Time" }),
-    h("div.row", check("Cover the same place in all operations, also later ones", false, (value) => (isForAll = value)), h("span.spacer"),
+    h("p", check("Cover the same place in all operations, also later ones", false, (value) => (isForAll = value))),
+    h("div.row",
       shared.length > 0 && button("Remove those for all operations", () => ((shared.length = 0), show())),
       button("Remove this operation's own", () => ((covers.length = 0), show()))),
   ], [CANCEL, { label: "Save", act }], "wide");
