@@ -18,7 +18,7 @@ from werkzeug.local import LocalProxy
 from werkzeug.wsgi import FileWrapper
 
 from mosformer.app import analysis, editing, exports, imports, recordings
-from mosformer.app.cases import Track, queues, read_case, read_cases
+from mosformer.app.cases import Case, Track, queues, read_case, read_cases
 from mosformer.app.database import Database, StudyFolder
 from mosformer.app.phases import TypedPhase, published_phases, read_phases, shown_classes, write_phases
 from mosformer.app.playback import Playlists
@@ -31,7 +31,7 @@ from mosformer.study.review import PAGES
 
 Json = dict[str, Any]
 # A browser has only six connections, and a video that it has stopped reading would hold one of them.
-_MOST_BYTES_OF_VIDEO = 2 * 2**20
+_MOST_BYTES_OF_VIDEO, _SECONDS_OF_VIDEO, _LARGEST_INDEX_BYTES = 2**22, 8, 2**24
 _BYTES_AT_ONCE = 2**18  # The usual 8 kB would take longer to send than to decode.
 
 
@@ -258,13 +258,23 @@ def playlist(id: int) -> Json:
     return study.playlists.describe(case)
 
 
+def _bytes_to_send(case: Case, start: int, size: int) -> int:
+    """After a jump, more than a few seconds would only delay the picture. At either end lies the file's index."""
+    if min(start, size - start) < _LARGEST_INDEX_BYTES:
+        return _MOST_BYTES_OF_VIDEO
+    some_seconds = _SECONDS_OF_VIDEO * sum(part["bytes"] for part in case.parts) // max(case.seconds, 1)
+    return min(max(some_seconds, _BYTES_AT_ONCE), _MOST_BYTES_OF_VIDEO)
+
+
 @routes.get("/operations/<int:id>/video/<int:index>")
 def video(id: int, index: int) -> Response:
     with study.folder.reading() as db:
         case = read_case(db, id)
     file = study.playlists.file(case, index) or abort(404)
-    if request.range and (wanted := request.range.range_for_length(file.stat().st_size)):
-        request.environ["HTTP_RANGE"] = f"bytes={wanted[0]}-{min(wanted[1], wanted[0] + _MOST_BYTES_OF_VIDEO) - 1}"
+    size = file.stat().st_size
+    if request.range and (wanted := request.range.range_for_length(size)):
+        start, stop = wanted
+        request.environ["HTTP_RANGE"] = f"bytes={start}-{min(stop, start + _bytes_to_send(case, start, size)) - 1}"
     request.environ["wsgi.file_wrapper"] = lambda opened, _: FileWrapper(opened, _BYTES_AT_ONCE)
     kind = "webm" if file.suffix.lower() == ".webm" else "mp4"
     return send_file(file, f"video/{kind}", download_name=f"video.{kind}", etag=f"{case.recording}-{index}")
