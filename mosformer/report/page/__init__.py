@@ -9,6 +9,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from mosformer.config.method import DEFAULT_METHOD
 from mosformer.evaluation.metrics import row_shares, score_each_phase
 from mosformer.evaluation.results import Results
 from mosformer.evaluation.scored import video_accuracies
@@ -131,8 +132,9 @@ def _records(row: Row) -> Iterator[dict[str, Any]]:
         for number, stage in enumerate(run.stages, start=1):
             record = stage.read_record()
             place = f", stage {number} of {len(run.stages)}" if run.earlier else ""
+            method = record["training"]["model"].get("method", DEFAULT_METHOD) if record["training"] else "a checkpoint"
             yield {
-                "title": f"Seed {run.seed}, fold {run.fold}{place}: {record['training']['model']['method']}",
+                "title": f"Seed {run.seed}, fold {run.fold}{place}: {method}",
                 "folder": stage.path,
                 "record": record,
                 "text": json.dumps(record, indent=2),
