@@ -69,7 +69,7 @@ def test_a_training_is_seen_while_it_runs_and_once_it_has_stopped(run, status, m
     def stop_after_first_epoch(trainer, validation, usual=Trainer.finish_epoch):
         if trainer.progress.losses:
             raise Stopped
-        usual(trainer, validation)
+        return usual(trainer, validation)
 
     with monkeypatch.context() as patch, pytest.raises(Stopped):  # noqa: PT012
         patch.setattr(Trainer, "finish_epoch", stop_after_first_epoch)
