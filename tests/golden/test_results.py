@@ -60,9 +60,9 @@ def test_batches(project, released_cutmix):
     expected = load_file(EXPECTED / "batches.safetensors")
     for step in (0, 4, 5):
         batch = task.batch(step)
-        assert torch.equal(torch.stack(batch.ingredients[0][1:]), expected[f"{step}/samples"])
+        assert torch.equal(torch.stack(batch.mixup_parts[0][1:]), expected[f"{step}/samples"])
         assert torch.equal(batch.flips, expected[f"{step}/flips"])
-        assert batch.ingredients[0].share == pytest.approx(expected[f"{step}/share"].item())
+        assert batch.mixup_parts[0].share == pytest.approx(expected[f"{step}/share"].item())
         assert (batch.inputs - expected[f"{step}/clips"]).abs().mean() < 2e-3
 
 

@@ -111,7 +111,7 @@ def test_the_clip_with_the_larger_share_comes_first(tmp_path):
     plain = new_task(task.model, data, short_training(augmentation=NO_AUGMENTATION, epochs=20))
     partner_leads = 0
     for mixed, unmixed in zip(task.batches(), plain.batches(), strict=True):
-        dominant, own = mixed.ingredients[0], unmixed.ingredients[0]
+        dominant, own = mixed.mixup_parts[0], unmixed.mixup_parts[0]
         is_own = torch.equal(dominant.seconds, own.seconds)
         clips = unmixed.inputs if is_own else unmixed.inputs.roll(1, dims=0)
         assert (mixed.inputs == clips).float().mean() >= dominant.share >= 0.5
@@ -124,7 +124,7 @@ def test_each_labelled_second_comes_once_an_epoch_in_a_new_order(tmp_path):
     data.labels[0][3:5] = UNLABELLED
     task, seen = new_task(new_model(), data, short_training(augmentation=NO_AUGMENTATION)), []
     for batch in task.batches():
-        (own,) = batch.ingredients
+        (own,) = batch.mixup_parts
         seen += zip(own.videos.tolist(), own.seconds.tolist(), strict=True)
     labelled = [(0, second) for second in range(12) if second not in (3, 4)] + [(1, second) for second in range(9)]
     assert sorted(seen[:19]) == sorted(seen[19:]) == labelled
@@ -137,7 +137,7 @@ def test_m_plus_flips_entries_and_blends_clips_but_keeps_the_labels(tmp_path):
         new_task(new_model(), data, short_training(batch_size=400, augmentation={**NO_AUGMENTATION, **extra})).batch(0)
         for extra in ({}, {"history_flips": 0.2, "distraction": 0.6})
     )
-    torch.testing.assert_close(corrupted.ingredients, plain.ingredients)
+    torch.testing.assert_close(corrupted.mixup_parts, plain.mixup_parts)
     assert plain.flips is None
     assert (corrupted.flips > 0).double().mean() == pytest.approx(0.2, abs=0.03)
     shares = (corrupted.inputs - plain.inputs).flatten(1).norm(dim=1) / (

@@ -49,7 +49,7 @@ def test_a_step_caches_the_token_of_each_dominant_clip(tmp_path):
     trainer = Trainer(new_task(new_model(), noisy_videos(tmp_path, [40]), short_training()), micro_batch=8)
     trainer.step(batch := trainer.task.batch(0))
     cached = trainer.task.memory.recall(torch.zeros(40, dtype=torch.long), torch.arange(40) + 4).cached[:, 0]
-    assert cached.nonzero()[:, 0].tolist() == sorted(batch.ingredients[0].seconds.tolist())
+    assert cached.nonzero()[:, 0].tolist() == sorted(batch.mixup_parts[0].seconds.tolist())
 
 
 @pytest.mark.parametrize(("keep_epoch", "expected"), [("best_val", 1), ("last", 2)])
