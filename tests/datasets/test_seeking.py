@@ -17,7 +17,16 @@ from mosformer.errors import InputError
 from mosformer.formats.stores import open_frames
 from mosformer.plan.plan import Plan
 from tests.support import encode
-from tests.videos import ffmpeg, flat_colour, numbered_frames, read_numbers, stereo_frames, with_gaps, with_sound
+from tests.videos import (
+    changing_form,
+    ffmpeg,
+    flat_colour,
+    numbered_frames,
+    read_numbers,
+    stereo_frames,
+    with_gaps,
+    with_sound,
+)
 
 pytestmark = pytest.mark.slow
 SETTINGS = FrameSettings(size=96)
@@ -102,6 +111,11 @@ def test_a_clock_that_starts_again_is_left_to_ffmpeg(tmp_path):
     halves = [film(tmp_path / "half.ts", *h264(10), seconds=15, first=first).read_bytes() for first in (0, 150)]
     (tmp_path / "a.ts").write_bytes(b"".join(halves))
     check(SourceFile(tmp_path / "a.ts"), False)
+
+
+def test_a_change_of_resolution_gives_the_pixels_of_the_full_pass(tmp_path):
+    footage = SourceFile(changing_form(tmp_path / "a.mkv", "-g", "1"))
+    assert np.array_equal(look(footage)[2], list(read_frames(footage, SETTINGS)))
 
 
 @pytest.mark.parametrize("offset", [0.0, 0.5])

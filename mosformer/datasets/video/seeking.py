@@ -82,7 +82,7 @@ class _Index:
         pts, self.keys = self.packets["pts"], np.flatnonzero(self.packets["is_key"])
         if first is None or first.pts not in pts:
             raise CannotSeek("its first picture has no key frame")
-        self.in_time = np.argsort(pts)
+        self.size, self.in_time = (first.width, first.height), np.argsort(pts)
         self.shown = self.in_time[(self.packets["is_shown"] & (pts >= first.pts))[self.in_time]]
         self.times = (pts - first.pts) * self.tick + time_of_first_frame(file, playback)
         self.end = float(self.times[self.shown[-1]] + self.packets["duration"][-1] * self.tick)
@@ -130,6 +130,8 @@ class _Index:
             for frame in decoder.decode(packet):
                 if frame.is_corrupt:
                     raise CannotSeek("a frame is damaged")
+                if (frame.width, frame.height) != self.size:
+                    raise CannotSeek("its resolution changes")
                 if wanted and frame.pts == min(wanted):
                     wanted.remove(frame.pts)
                     yield frame
