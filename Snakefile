@@ -40,6 +40,7 @@ rule tuning:
 onstart:
     plan.ledger.write()
     leave_gpus_to_a_cluster()
+    share_imports_without_gpus()
     if not workflow.local_exec:
         note_use_of_a_cluster()
     logger.info(f"Preset '{settings.preset}': outputs go to {TABLES}/ and {REPORTS}/")

@@ -4,6 +4,7 @@ import os
 import sys
 
 from mosformer.plan.gpus import GpuTerms, visible_cards
+from workflow_scripts.forks import start_server
 
 CARDS = visible_cards() if workflow.is_main_process else []
 GPUS_ARE_LIMITED_BY_USER = workflow.global_resources.get("gpu").value is not None
@@ -35,3 +36,8 @@ def leave_gpus_to_a_cluster():
     """Snakemake does not know its executor yet when it reads this file."""
     if not workflow.local_exec and not GPUS_ARE_LIMITED_BY_USER:
         workflow.register_resource("gpu", sys.maxsize)
+
+
+def share_imports_without_gpus():
+    if workflow.local_exec and not CARDS and not settings.compute.gpus and sys.platform == "linux":
+        start_server()

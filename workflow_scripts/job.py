@@ -15,6 +15,7 @@ from typing import get_type_hints
 from mosformer.errors import BAD_INPUT_STATUS, InputError, Stopped, describe
 from mosformer.formats.jobs import ENTRY_FORMAT, HEARTBEAT_SUFFIX, beating
 from mosformer.runs.project_lock import hold_project
+from workflow_scripts.forks import run_in_fork
 
 log = logging.getLogger("mosformer")
 
@@ -30,6 +31,8 @@ def main() -> None:
     parser.add_argument("--job-log", type=Path, required=True)
     parser.add_argument("--gpu", action="store_true", help="take a card of its own, if there is any")
     arguments = parser.parse_args()
+    if arguments.gpu and (status := run_in_fork()) is not None:  # These are the jobs that import torch.
+        sys.exit(status)
     _start_log(arguments.job_log)
     hold_project()
     try:
