@@ -13,8 +13,9 @@ from mosformer.config.dataset import STEPS, Dataset, FeatureFormat, Track
 from mosformer.config.section import Section, fingerprint
 from mosformer.config.splits import Split, UsedSplits
 from mosformer.datasets.alignment import ReadLabels, label_files_origin
-from mosformer.datasets.features import read_timed_rows
+from mosformer.datasets.feature_tables import read_timed_rows
 from mosformer.datasets.labels.reading import describe_origin, read_labels
+from mosformer.datasets.labels.times import SLACK
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.sources import Source
 from mosformer.errors import InputError, list_some, noting
@@ -25,7 +26,6 @@ from mosformer.formats.tables import by_track, track_series
 log = logging.getLogger(__name__)
 
 _MOST_STEPS_A_PHASE = 3  # in a synthetic operation
-_SLACK = 1e-6  # for rounding, when frames are turned into seconds
 
 
 class WantedTracks(Section):
@@ -71,7 +71,7 @@ class WantedTracks(Section):
         files: dict[str, SourceFile] = {}
         with noting(faults):
             files = dict(zip(videos, source.find(map(dataset.label_name, videos)), strict=True))
-            found = _read_marks(files, dataset, faults) if track.multi_label else read_labels(files, dataset, faults)
+            found = (_read_multi_labels if track.multi_label else read_labels)(files, dataset, faults)
         if dataset.synthetic:  # Its folder is not named after its tracks, and may have been made without them.
             return {video: self._made_up(track, labels.phases[video]) for video in videos} | found
         for video, own in found.items():
@@ -89,8 +89,8 @@ class WantedTracks(Section):
             )
         return found
 
-    def _made_up(self, track: Track, course: Phases) -> Phases:
-        steps = divide_into_steps(course, len(self.dataset.phases), len(track.names))
+    def _made_up(self, track: Track, phases: Phases) -> Phases:
+        steps = divide_into_steps(phases, len(self.dataset.phases), len(track.names))
         return (steps[:, None] == np.arange(len(track.names))).astype(np.int64) if track.multi_label else steps
 
 
@@ -109,26 +109,25 @@ def read_track_hashes(table: Path) -> dict[str, str]:
     return track_hashes(ReadLabels.read(table))
 
 
-def divide_into_steps(course: Phases, phase_count: int, step_count: int) -> Phases:
+def divide_into_steps(phases: Phases, phase_count: int, step_count: int) -> Phases:
     """Make up a synthetic operation's steps. Each phase goes through steps of its own, of equal length."""
     per_phase = min(max(step_count // phase_count, 1), _MOST_STEPS_A_PHASE)
-    steps = np.full(len(course), UNLABELLED)
-    for start, stop, phase in find_segments(course):
+    steps = np.full(len(phases), UNLABELLED)
+    for start, stop, phase in find_segments(phases):
         steps[start:stop] = (phase * per_phase + np.arange(stop - start) * per_phase // (stop - start)) % step_count
     return steps
 
 
-def _read_marks(files: Mapping[str, SourceFile], dataset: Dataset, faults: list[str]) -> dict[str, Phases]:
-    """Read tables with a time and a column of 0 and 1 for each class, as seconds × classes."""
-    marks = {}
+def _read_multi_labels(files: Mapping[str, SourceFile], dataset: Dataset, faults: list[str]) -> dict[str, Phases]:
+    labels = {}
     for video, file in files.items():
         with noting(faults):
-            marks[video] = _read_marks_of(video, file, dataset)
-    return marks
+            labels[video] = _read_multi_label_file(video, file, dataset)
+    return labels
 
 
-def _read_marks_of(video: str, file: SourceFile, dataset: Dataset) -> Phases:
-    """A second takes the first row within it, and is unlabelled if it has none."""
+def _read_multi_label_file(video: str, file: SourceFile, dataset: Dataset) -> Phases:
+    """Read a column of 0 and 1 for each class, as seconds × classes. A second takes the first row within it."""
     fps = dataset.labels.fps.get(video) if isinstance(dataset.labels.fps, dict) else dataset.labels.fps
     layout = FeatureFormat(rate=fps, first_frame=dataset.labels.first_frame, columns=dataset.phases)
     table = read_timed_rows(file, layout, dataset=None, rate_setting="labels.fps")
@@ -139,10 +138,10 @@ def _read_marks_of(video: str, file: SourceFile, dataset: Dataset) -> Phases:
     times, values = table.seconds[order], table.values[order]
     for row in np.flatnonzero((times[1:] == times[:-1]) & (values[1:] != values[:-1]).any(axis=1))[:1]:
         raise InputError(f"{table.grid.place(order[row + 1])}: second {times[row]:g} is given twice, differently")
-    seconds, first_rows = np.unique((times + _SLACK).astype(np.int64), return_index=True)
-    marks = np.full((seconds[-1] + 1, len(dataset.phases)), UNLABELLED)
-    marks[seconds] = values[first_rows]
-    return marks
+    seconds, first_rows = np.unique((times + SLACK).astype(np.int64), return_index=True)
+    labels = np.full((seconds[-1] + 1, len(dataset.phases)), UNLABELLED)
+    labels[seconds] = values[first_rows]
+    return labels
 
 
 def _ends_early(labels: Phases, phases: Phases) -> bool:

@@ -17,8 +17,9 @@ from mosformer.config.dataset import Dataset
 from mosformer.config.labels import PredictionFormat
 from mosformer.config.splits import SPLITS
 from mosformer.datasets.labels.names import bare_name, could_be_phase, match_names
+from mosformer.datasets.labels.predictions import is_marked
 from mosformer.datasets.labels.reading import Labelled, parse_label_file, read_labelled
-from mosformer.datasets.labels.table import is_marked, parquet_stamp
+from mosformer.datasets.labels.table import parquet_stamp
 from mosformer.datasets.source_files import SourceFile
 from mosformer.errors import InputError, list_some
 from mosformer.evaluation.scored import Scored

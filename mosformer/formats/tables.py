@@ -1,10 +1,11 @@
 """The Parquet tables that we write: timelines, labels and predictions. Each says what it is, and in which version."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,12 +19,11 @@ from mosformer.formats.files import METADATA_KEY, Format, atomic, require_file
 from mosformer.formats.phases import UNLABELLED, Phases
 
 TIMELINE_TABLE = Format("timeline table", 1)
-
 LABEL_TABLE = Format("label table", 1)
 DATA_HASHES = Format("data hashes", 1)
+PREDICTION_TABLE = Format("prediction table", 1)
 PHASE_COLUMNS = pa.schema({"video": pa.string(), "second": pa.int32(), "phase": pa.int16()})
 
-PREDICTION_TABLE = Format("prediction table", 1)
 Confidences = NDArray[np.float32]  # the probability of each second's predicted phase
 
 
@@ -32,14 +32,19 @@ def write_table(path: Path, table: pa.Table, kind: Format, **details: Any) -> No
         pq.write_table(table.replace_schema_metadata(kind.stamp(**details)), file, write_page_checksum=True)
 
 
+@contextmanager
+def open_parquet(stream: IO[bytes], origin: object) -> Iterator[pq.ParquetFile]:
+    try:
+        yield pq.ParquetFile(stream, page_checksum_verification=True)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{origin}: is damaged or not a Parquet file: {error}") from None
+
+
 def read_table(path: Path, kind: Format) -> tuple[pa.Table, dict[str, Any]]:
     """Return a table, and the details that it was written with."""
     require_file(path)
-    try:
-        with path.open("rb") as file:
-            table = pq.ParquetFile(file, page_checksum_verification=True).read()
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{path}: is damaged or not a Parquet file: {error}") from None
+    with path.open("rb") as stream, open_parquet(stream, path) as parquet:
+        table = parquet.read()
     metadata: Mapping[bytes, bytes] = table.schema.metadata or {}
     return table, kind.check(metadata.get(METADATA_KEY.encode()), path)
 
@@ -90,10 +95,10 @@ def of_splits(hashes: Mapping[str, str], splits: Iterable[Split]) -> dict[str, s
 
 
 def write_label_table(path: Path, labels: Mapping[str, Phases], names: Sequence[str], **details: Any) -> None:
-    write_table(path, phase_rows(labels), LABEL_TABLE, phases=list(names), **details)
+    write_table(path, _phase_rows(labels), LABEL_TABLE, phases=list(names), **details)
 
 
-def phase_rows(labels: Mapping[str, Phases]) -> pa.Table:
+def _phase_rows(labels: Mapping[str, Phases]) -> pa.Table:
     tables = [PHASE_COLUMNS.empty_table()]
     for video, phases in labels.items():
         seconds = np.flatnonzero(phases != UNLABELLED)
@@ -140,15 +145,20 @@ def read_label_table(path: Path) -> dict[str, Phases]:
 
 def phases_by_video(table: pa.Table) -> dict[str, Phases]:
     """Return each video's phases from its second 0. They are unlabelled where the table has no row."""
+    return _by_video(table, table["phase"].to_numpy().astype(np.int64), missing=UNLABELLED)
+
+
+def _by_video(table: pa.Table, values: NDArray[Any], missing: int) -> dict[str, NDArray[Any]]:
+    """Lay out a value for each of the table's rows by video and by second."""
     videos = table["video"].combine_chunks().dictionary_encode()
-    owners, seconds, phases = videos.indices.to_numpy(), table["second"].to_numpy(), table["phase"].to_numpy()
+    owners, seconds = videos.indices.to_numpy(), table["second"].to_numpy()
     # One sort finds every video's rows. A search for each would take the square of their number.
     order, counts = np.argsort(owners, kind="stable"), np.bincount(owners)
     by_video = {}
     for video, stop, count in zip(videos.dictionary.to_pylist(), counts.cumsum(), counts, strict=True):
         rows = order[stop - count : stop]
-        by_video[video] = np.full(seconds[rows].max() + 1, UNLABELLED, dtype=np.int64)
-        by_video[video][seconds[rows]] = phases[rows]
+        by_video[video] = np.full(seconds[rows].max() + 1, missing, values.dtype)
+        by_video[video][seconds[rows]] = values[rows]
     return by_video
 
 
@@ -180,7 +190,7 @@ def read_predictions(path: Path) -> dict[str, Phases]:
 
 def write_bare_predictions(path: Path, predictions: Mapping[str, Phases], names: Sequence[str]) -> None:
     """Write someone else's predictions, which come without probabilities."""
-    write_table(path, phase_rows(predictions), PREDICTION_TABLE, phases=list(names))
+    write_table(path, _phase_rows(predictions), PREDICTION_TABLE, phases=list(names))
 
 
 def read_probabilities(path: Path) -> dict[str, NDArray[np.float32]]:
@@ -195,6 +205,4 @@ def read_confidences(path: Path) -> dict[str, Confidences]:
     if "probabilities" not in table.column_names:
         return {}
     probabilities = table["probabilities"].combine_chunks().flatten().to_numpy().reshape(-1, len(details["phases"]))
-    highest = probabilities.max(axis=1)
-    row_numbers = phases_by_video(table.drop_columns("phase").append_column("phase", [np.arange(len(table))]))
-    return {video: np.where(rows == UNLABELLED, 0, highest[rows]) for video, rows in row_numbers.items()}
+    return _by_video(table, probabilities.max(axis=1), missing=0)

@@ -11,7 +11,7 @@ from mosformer.config.section import fingerprint
 from mosformer.config.settings import Settings
 from mosformer.config.splits import Subset
 from mosformer.datasets.corrections import find_reviewed
-from mosformer.datasets.features import holds_labels
+from mosformer.datasets.feature_tables import holds_labels
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.sources import Location, Source, input_origin
 from mosformer.datasets.splits import used_videos

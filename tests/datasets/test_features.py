@@ -70,6 +70,7 @@ TABLE = pd.DataFrame({"second": range(4), "a": VALUES[:, 0], "b": VALUES[:, 1]})
         ("a.pt", lambda path: torch.save(VALUES, path), {}),
         ("a.xlsx", write_workbook, {}),
         ("a.txt", text("Frame\tHook\tx\n0\t0\t1.5\n25\t1\t-2\n50\t0\t.25\n75\t1\t4e0\n"), {"rate": 25}),
+        ("a.csv", text("# fps: 25\nframe,a,b\n0,0,1.5\n25,1,-2\n50,0,.25\n75,1,4\n"), {}),
         ("a.txt", text("frame h s\n1 0 1.5\n2 1 -2\n3 0 .25\n4 1 4\n"), {"rate": 1, "first_frame": 1}),
         (
             "a.csv",

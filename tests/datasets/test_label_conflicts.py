@@ -11,7 +11,7 @@ from mosformer import InputError
 from mosformer.config.dataset import Dataset
 from mosformer.datasets.alignment import ReadLabels, gather_labels, overlap
 from mosformer.datasets.labels.reading import read_labels, read_one_label_file
-from mosformer.datasets.labels.table import read_sheets
+from mosformer.datasets.labels.workbooks import read_sheets
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.sources import Source
 from mosformer.formats.phases import UNLABELLED

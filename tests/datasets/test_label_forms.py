@@ -233,6 +233,12 @@ def test_one_file_may_hold_all_videos(tmp_path):
         read_labels({"c": SourceFile(path)}, dataset(file="all.csv"))
 
 
+@pytest.mark.parametrize("suffix", [".MXF", ".mod", ".h264"])
+def test_a_row_may_name_its_video_with_any_videos_extension(tmp_path, suffix):
+    (path := tmp_path / "all.csv").write_text(f"video,from,to,phase\na{suffix},0:00,0:01,Access\nb,0:00,0:01,Closure")
+    assert read_one_label_file(path, dataset(file="all.csv"), "a").tolist() == [0]
+
+
 def test_a_huge_file_is_refused_unread(tmp_path):
     with (path := tmp_path / "labels.csv").open("wb") as file:
         file.truncate(2**28 + 1)

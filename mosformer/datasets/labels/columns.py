@@ -1,4 +1,4 @@
-"""The second step: a table's header tells which column holds what."""
+"""A table's header tells which column holds what."""
 
 import re
 from collections import defaultdict
@@ -23,7 +23,7 @@ from mosformer.datasets.labels.names import (
     stated_frame_rate,
 )
 from mosformer.datasets.labels.table import MAX_TITLE_ROWS, Grid
-from mosformer.datasets.labels.times import is_image_name, is_time, names_frame, to_number
+from mosformer.datasets.labels.times import ROWS, is_image_name, is_time, names_frame, to_number
 from mosformer.errors import InputError, suggest
 
 # The alias gives the phase once more: as a number beside its name, or the other way round.
@@ -47,7 +47,7 @@ _ELAN_TIMES = ("begin time - ", "end time - ", "duration - ")
 
 
 class Column(NamedTuple):
-    """A column's place in its table, and what its heading says."""
+    """A column is known by its place in the table, and by what its heading says."""
 
     position: int
     unit: str | None = None  # that the heading names; empty if there is a heading and it names none
@@ -58,11 +58,21 @@ Columns = dict[Role | Detail, Column]
 
 
 class Table(NamedTuple):
-    """Rows of cells whose columns have known roles."""
+    """A table is a grid whose columns have known roles."""
 
     columns: Columns
     body: Grid  # the rows below any title and header. All of them reach all the columns
     headings: Sequence[str] = ()
+
+
+def make_table(body: Grid, phases: Sequence[str], times: Sequence[str] = (), videos: Sequence[str] = ()) -> Table:
+    """Make a table of these columns. Without `times`, a label's time is its place in the list."""
+    columns: Columns = {"time": Column(0, None if times else ROWS), "phase": Column(1)}
+    cells = [times or list(map(str, range(len(phases)))), phases]
+    if videos:
+        columns["video"] = Column(2)
+        cells.append(videos)
+    return Table(columns, body._replace(rows=list(map(list, zip(*cells, strict=True)))))
 
 
 def headings_of(grid: Grid, row: int) -> list[str]:

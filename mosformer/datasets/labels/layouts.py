@@ -1,42 +1,29 @@
-"""The second step, for other layouts: scores, labels without times, columns without a header, and a user's reader."""
+"""These layouts have no header: labels without times, columns in a known order, and what a user's reader returns."""
 
 import logging
 import math
-import re
 import tempfile
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import pairwise, zip_longest
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from mosformer.config.dataset import Dataset
 from mosformer.config.labels import PredictionFormat
-from mosformer.datasets.labels.columns import (
-    Column,
-    Columns,
-    Table,
-    below_title,
-    find_header,
-    headings_of,
-    require_cells,
-)
+from mosformer.datasets.labels.columns import Column, Columns, Table, below_title, make_table, require_cells
 from mosformer.datasets.labels.names import (
-    PREDICTION_WORDS,
+    as_text,
     choose_prediction,
     heading_role,
-    heading_unit,
     heading_words,
     is_fraction,
     is_phase_name,
     plain,
     whole_number,
 )
-from mosformer.datasets.labels.table import MAX_TITLE_ROWS, Grid, as_text
-from mosformer.datasets.labels.times import ROWS, is_image_name, is_time, names_frame, to_number
+from mosformer.datasets.labels.table import MAX_TITLE_ROWS, Grid
+from mosformer.datasets.labels.times import is_image_name, is_time, names_frame, to_number
 from mosformer.datasets.source_files import SourceFile
 from mosformer.errors import InputError, list_some, suggest
 from mosformer.formats.files import require_file
@@ -44,8 +31,6 @@ from mosformer.own_code import import_own
 
 log = logging.getLogger(__name__)
 
-_BRACKETED = re.compile(r"(?P<before>[^\[]*)\[(?P<scores>[-+\d.eE\s,;]+)\]")
-_SAMPLED_ROWS = 100
 _RESULT_TITLE = "frame level recognition"
 _LAST_ROWS = 20
 _ROUNDING = 0.01  # by which a duration may differ from its end less its start
@@ -60,139 +45,7 @@ def may_hold_labels(sheet: Grid, dataset: Dataset) -> bool:
     )
 
 
-def find_table(grid: Grid, dataset: Dataset, predicted: PredictionFormat | None) -> Table:
-    """Try each layout in turn. Columns are known by their order only where nothing else fits."""
-    if predicted and (scores := _read_scores(grid, dataset, predicted)):
-        return scores
-    table = find_header(grid, dataset, predicted) or _read_untimed(grid, dataset)
-    return table or _read_by_order(grid, dataset, predicted)
-
-
-def _read_scores(grid: Grid, dataset: Dataset, predicted: PredictionFormat) -> Table | None:
-    """Take the phase with the highest score. Return None if there are no scores, or a prediction is named too."""
-    for row, cells in enumerate(grid.rows[:MAX_TITLE_ROWS]):
-        if _BRACKETED.match(" ".join(cells)):
-            return _read_bracketed(below_title(grid, row - 1), dataset)
-        headings = headings_of(grid, row)
-        if predicted.column and predicted.column.casefold() in map(str.casefold, headings):
-            return None
-        if positions := _score_positions(headings, dataset):
-            return _read_headed(below_title(grid, row), headings, positions, dataset)
-        roles = [heading_role(heading_words(heading)) for heading in headings]
-        if len(cells) > 1 and "phase" in roles:
-            return None
-        if len(cells) >= len(dataset.phases) and all(map(is_time, cells)):
-            return _read_bare(below_title(grid, row - 1), dataset)
-    return None
-
-
-def _highest(body: Grid, scores: Sequence[Sequence[str]], dataset: Dataset) -> list[str]:
-    names = []
-    for row, cells in enumerate(scores):
-        if len(cells) != len(dataset.phases):
-            raise InputError(f"{body.place(row)}: has {len(cells)} scores, but there are {len(dataset.phases)} phases")
-        try:
-            values = np.array([float(cell.replace(",", ".")) for cell in cells])
-        except ValueError:
-            raise InputError(f"{body.place(row)}: its scores {' '.join(cells)[:60]!r} are not all numbers") from None
-        if np.isnan(values).any():
-            raise InputError(f"{body.place(row)}: one of its scores is NaN")
-        names.append(dataset.phases[values.argmax()])
-    return names
-
-
-def _read_bracketed(body: Grid, dataset: Dataset) -> Table:
-    """Read Surgformer's rows: an index, the video, the frame, the scores in brackets, and then the truth."""
-    videos, frames, scores = [], [], []
-    for row, cells in enumerate(body.rows):
-        parts = _BRACKETED.match(" ".join(cells))
-        if not parts:
-            raise InputError(f"{body.place(row)}: expected scores in brackets, found {' '.join(cells)[:60]!r}")
-        before = parts["before"].split()
-        frames.append(before[-1] if before else str(row))
-        videos.append(before[-2] if len(before) > 2 or (before[1:] and not is_time(before[0])) else "")
-        scores.append(re.findall(r"[^\s,;]+", parts["scores"]))
-    names = _highest(body, scores, dataset)
-    if not body.rows[0][0].strip(' "').partition("[")[0]:
-        return _numbered(body, names)
-    rows = [list(cells) for cells in zip(videos, frames, names, strict=True)]
-    return Table({"video": Column(0), "time": Column(1), "phase": Column(2)}, body._replace(rows=rows))
-
-
-def _score_positions(headings: Sequence[str], dataset: Dataset) -> list[int]:
-    """Find the columns that are headed like `Access`, `prob_Access` or `logit_0`, in the order of the phases."""
-    positions = {plain(heading): position for position, heading in enumerate(headings)}
-    first = plain(dataset.phases[0])
-    for before, _, after in (heading.rpartition(first) for heading in positions if first in heading):
-        wanted = [before + plain(name) + after for name in dataset.phases]
-        if all(name in positions for name in wanted):
-            return [positions[name] for name in wanted]
-    series: dict[str, dict[int, int]] = defaultdict(dict)
-    for position, heading in enumerate(headings):
-        if parts := re.fullmatch(r"([^\W\d][^\d]*)([0-9]{1,3})", heading):
-            series[parts[1]][int(parts[2])] = position
-    for by_number in series.values():
-        numbers = sorted(by_number)
-        if numbers[0] <= 1 and numbers == list(range(numbers[0], numbers[0] + len(dataset.phases))):
-            return [by_number[number] for number in numbers]
-    return []
-
-
-def _read_headed(body: Grid, headings: Sequence[str], positions: list[int], dataset: Dataset) -> Table | None:
-    columns: Columns = {}
-    for position in sorted(set(range(len(headings))) - set(positions)):
-        words = heading_words(headings[position])
-        if words & PREDICTION_WORDS:
-            return None
-        if role := heading_role(words):
-            columns.setdefault(role, Column(position, heading_unit(words), headings[position]))
-    cells = [row + [""] * (len(headings) - len(row)) for row in body.rows]
-    names = _highest(body, [[row[position] for position in positions] for row in cells], dataset)
-    if "phase" in columns:
-        _require_agreement(body, [row[columns["phase"].position] for row in cells], names, dataset)
-    if not columns.keys() & {"time", "start"}:
-        return _numbered(body, names)
-    rows = [[*row[: len(headings)], name] for row, name in zip(cells, names, strict=True)]
-    return Table({**columns, "phase": Column(len(headings))}, body._replace(rows=rows))
-
-
-def _require_agreement(body: Grid, given: Sequence[str], highest: Sequence[str], dataset: Dataset) -> None:
-    offsets = set()
-    for row, (spelling, name) in enumerate(zip(given, highest, strict=True)):
-        number = whole_number(spelling)
-        if number is not None:
-            offsets.add(number - dataset.phases.index(name))
-        if len(offsets) > 1 or not offsets <= {0, 1} or (number is None and plain(spelling) != plain(name)):
-            raise InputError(
-                f"{body.place(row)}: its phase is {spelling[:60]!r} but its highest score is for {name}, so either "
-                "could be the prediction. Head that column `prediction` if it is, and `truth` if it is not"
-            )
-
-
-def _read_bare(body: Grid, dataset: Dataset) -> Table | None:
-    """Read rows without a header that have a score for each phase, perhaps after a time."""
-    count, sample = len(dataset.phases), body.rows[:_SAMPLED_ROWS]
-    if len(sample) > 1 and [cell.strip() for cell in sample[0]] == list(map(str, range(count))):  # pandas' header
-        return _read_bare(body.below(0), dataset)
-    first = len(sample[0]) - count
-    if first > 1 or any(len(cells) != first + count for cells in sample):
-        return None
-    by_column = list(zip(*sample, strict=True))[first:]
-    if not all(any(re.search(r"[.,e]", cell) for cell in column) for column in by_column):
-        return None
-    # With few phases, times and ids with decimals are as wide as scores. Times, though, always rise.
-    if count <= 3 and all(map(is_time, by_column[0])):
-        times = [to_number(cell) for cell in by_column[0]]
-        if all(before < after for before, after in pairwise(times)):
-            return None
-    names = _highest(body, [cells[first:] for cells in body.rows], dataset)
-    if not first:
-        return _numbered(body, names)
-    rows = [[cells[0], name] for cells, name in zip(body.rows, names, strict=True)]
-    return Table({"time": Column(0), "phase": Column(1)}, body._replace(rows=rows))
-
-
-def _read_untimed(grid: Grid, dataset: Dataset) -> Table | None:
+def read_untimed(grid: Grid, dataset: Dataset) -> Table | None:
     """Read labels without times, one a line or all on one line. Return None if the grid is of another kind."""
     for row in range(min(len(grid.rows), MAX_TITLE_ROWS)):
         if _RESULT_TITLE in _whole_row(grid, row).lower():
@@ -207,20 +60,14 @@ def _read_untimed(grid: Grid, dataset: Dataset) -> Table | None:
         return _by_place(body, grid.numbers[first - 1] + 1 if first else 1)
     if body.numbers[-1] - body.numbers[0] >= len(body.rows):
         log.warning('%s: blank rows take no time; if they are unlabelled, set `labels.not_phases: [""]`', grid.file)
-    return _numbered(body, [body.delimiter.join(cells) for cells in body.rows])
-
-
-def _numbered(body: Grid, labels: list[str]) -> Table:
-    """Make a table whose times are the places of `labels` in their list."""
-    rows = [[str(index), label] for index, label in enumerate(labels)]
-    return Table({"time": Column(0, ROWS), "phase": Column(1)}, body._replace(rows=rows))
+    return make_table(body, [body.delimiter.join(cells) for cells in body.rows])
 
 
 def _by_place(body: Grid, first: int) -> Table:
     """Count the labels from the row with the number `first`, blank rows included."""
     labels = {number: _whole_row(body, row) for row, number in enumerate(body.numbers)}
     numbers = list(range(first, body.numbers[-1] + 1))
-    return _numbered(body._replace(numbers=numbers), [labels.get(number, "") for number in numbers])
+    return make_table(body._replace(numbers=numbers), [labels.get(number, "") for number in numbers])
 
 
 def _whole_row(grid: Grid, row: int) -> str:
@@ -266,10 +113,10 @@ def _read_result(body: Grid, dataset: Dataset) -> Table:
             labels.append(" ".join(words[at : at + count]))
             numbers.append(number)
             at += count
-    return _numbered(body._replace(numbers=numbers), labels)
+    return make_table(body._replace(numbers=numbers), labels)
 
 
-def _read_by_order(grid: Grid, dataset: Dataset, predicted: PredictionFormat | None) -> Table:
+def read_by_order(grid: Grid, dataset: Dataset, predicted: PredictionFormat | None) -> Table:
     """Read a table without a header, whose columns are known by their order and by what they hold."""
     first = next((row for row, cells in enumerate(grid.rows[:MAX_TITLE_ROWS]) if _is_data(cells)), None)
     if first is None:

@@ -1,18 +1,21 @@
-"""What the words in a file mean: headings, and the names of phases and videos, however they were typed."""
+"""This module says what the words in a file mean: headings, and the names of phases and videos, however typed."""
 
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from datetime import timedelta
 from functools import lru_cache
 from pathlib import PurePosixPath
+from typing import Any
 
 from mosformer.config.dataset import Dataset
 from mosformer.config.labels import PredictionFormat, Role
+from mosformer.datasets.recordings import VIDEO_SUFFIXES
 from mosformer.errors import InputError
 
 _SEPARATOR = r"[\s_'-]"
-_VIDEO_SUFFIX = re.compile(r"\.(mp4|m4v|avi|mov|mkv|mpe?g|m?ts|wmv|webm)$")
+_VIDEO_SUFFIX = re.compile(f"({'|'.join(map(re.escape, VIDEO_SUFFIXES))})$")
 _GENERAL_WORDS = re.compile(r"(?<![^\W\d_])(videos?|vid|phases?|pred(s|icted|ictions?)?|results?|logits)(?![^\W\d_])")
 
 PREDICTION_WORDS = {"prediction", "predictions", "predicted", "predict", "pred", "preds", "ypred", "yhat"}
@@ -41,6 +44,14 @@ _JOINED_WORDS = re.compile(r"\b(start|begin|end|stop|frame|video|phase)(time|fra
 _RATE = r"(\d{1,4}(?:[.,]\d+)?)"
 _RATE_IN_HEADING = re.compile(rf"(?:\bat )?{_RATE} ?fps\b", re.IGNORECASE)
 _RATE_AFTER_NAME = re.compile(rf"\b(?:fps|frame[ _]?rate)[\s:=,;\"]+{_RATE}", re.IGNORECASE)
+
+
+def as_text(value: Any) -> str:
+    """Write a cell's value as a text file would hold it."""
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(value.total_seconds(), 60)
+        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
+    return "" if value is None else str(value)
 
 
 @lru_cache(maxsize=4096)

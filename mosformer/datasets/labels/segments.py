@@ -1,22 +1,17 @@
-"""The fourth step: each video's rows become spans of whole seconds.
+"""Each video's rows become spans of whole seconds. A second has the phase of the moment at which it begins."""
 
-A second has the phase of the moment at which it begins.
-"""
-
-from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mosformer.config.dataset import Dataset
-from mosformer.config.labels import LabelFormat, PredictionFormat, Role
-from mosformer.datasets.labels.columns import EVENTS, Columns, Table
-from mosformer.datasets.labels.names import is_passed_over, match_names, plain, stated_frame_rate
+from mosformer.config.labels import LabelFormat, Role
+from mosformer.datasets.labels.columns import EVENTS, Columns
+from mosformer.datasets.labels.names import is_passed_over, plain
 from mosformer.datasets.labels.table import Grid
 from mosformer.datasets.labels.times import (
     MISSING_ROW_GAP,
@@ -30,9 +25,7 @@ from mosformer.datasets.labels.times import (
     read_times,
     to_number,
     usual_spacing,
-    video_of_image,
 )
-from mosformer.datasets.source_files import SourceFile
 from mosformer.errors import InputError
 
 Numbers = NDArray[np.int64]
@@ -42,7 +35,7 @@ _ABOUT_A_SECOND = (0.9, 1.5)
 
 
 class Span(NamedTuple):
-    """A run of seconds from `start` up to `stop`, which may be empty, with its phase as the file spells it."""
+    """A span is the seconds from `start` up to `stop`, which may be none, with their phase as the file spells it."""
 
     start: int
     stop: int
@@ -52,15 +45,15 @@ class Span(NamedTuple):
 
 
 class FrameRows(NamedTuple):
-    """The number and the rate of rows that were read as one frame each."""
+    """This gives the number and the rate of rows that were read as one frame each."""
 
     rows: int
     fps: float
     change_on_seconds: bool  # whether phases change only where a second begins
 
 
-class Track(NamedTuple):
-    """The spans of one video in a file."""
+class Annotation(NamedTuple):
+    """An annotation is the spans that a file has for one video."""
 
     spans: list[Span]
     open_ended: bool = False  # whether the span that starts last goes on to the video's end
@@ -70,7 +63,7 @@ class Track(NamedTuple):
 
 @dataclass
 class Rows:
-    """The rows of one video, with the roles of their columns."""
+    """These are the rows of one video, with the roles of their columns."""
 
     grid: Grid
     columns: Columns
@@ -120,16 +113,6 @@ class Rows:
         return np.array([to_number(cell) for cell in cells])
 
 
-class LabelFile(NamedTuple):
-    """A file's tracks, before their spellings of phases and videos are matched with the dataset's."""
-
-    origin: SourceFile
-    videos: dict[str, Track]  # under "" if the file names no video
-    headings: list[str]
-    phase_heading: str
-    observations: dict[str, str]  # for each media file that is only a part of one
-
-
 def _join_spans(rows: Rows, starts: Numbers, stops: Numbers) -> list[Span]:
     phases = rows.phases
     aliases = rows.cells(rows.columns["alias"].position) if "alias" in rows.columns else None
@@ -153,29 +136,7 @@ def _whole_seconds(times: Seconds, round_down: bool) -> Numbers:
     return (np.floor(times + SLACK) if round_down else np.ceil(times - SLACK)).astype(np.int64)
 
 
-def read_tracks(table: Table, dataset: Dataset, predicted: PredictionFormat | None, video: str) -> LabelFile:
-    """Split a table's rows by video, and turn each video's into spans."""
-    observations = _observations_in_parts(table)
-    grids = _by_video(table, observations, dataset)
-    owners = {name: video if video and len(grids) == 1 else name for name in grids}
-    rates = _rates(list(owners.values()), dataset)
-    rows = {}
-    for name, grid in grids.items():
-        if "fps" in table.columns:
-            grid = grid._replace(
-                fps=stated_frame_rate(f"fps {grid.rows[0][table.columns['fps'].position]}") or grid.fps
-            )
-        time_base = TimeBase(rates[owners[name]], dataset.labels.first_frame, dataset.labels.thousands)
-        if isinstance(dataset.labels.fps, dict):
-            time_base = time_base._replace(setting=f"labels.fps.{owners[name] or 'VIDEO'}")
-        rows[name] = Rows(grid, table.columns, time_base)
-        if predicted:
-            rows[name] = _as_predicted(rows[name], predicted)
-    tracks = _read_rows(rows, dataset)
-    return LabelFile(table.body.file, tracks, list(table.headings), table.columns["phase"].heading, observations)
-
-
-def _read_rows(videos: Mapping[str, Rows], dataset: Dataset) -> dict[str, Track]:
+def read_spans(videos: Mapping[str, Rows], dataset: Dataset) -> dict[str, Annotation]:
     """Choose between samples, segments, change points and events, once for all the videos of a file."""
     if not videos:
         return {}
@@ -194,78 +155,12 @@ def _read_rows(videos: Mapping[str, Rows], dataset: Dataset) -> dict[str, Track]
     }
 
 
-def _read_events(rows: Rows, role: Role, dataset: Dataset) -> Track:
+def _read_events(rows: Rows, role: Role, dataset: Dataset) -> Annotation:
     """Read rows that say START, STOP or POINT."""
     layout = dataset.labels
     if points := _point_events(rows, dataset):
         return _from_changes(points, points.times(role, layout), layout)
     return _from_events(rows, layout) if role == "time" else _from_starts(rows, rows.times(role, layout), layout)
-
-
-def _as_predicted(rows: Rows, predicted: PredictionFormat) -> Rows:
-    """Put what is known of someone's predictions in the place of the settings of the dataset's labels."""
-    grid, columns, time_base = rows.grid, rows.columns, rows.time_base
-    time = columns.get("time") or columns["start"]
-    fps = predicted.fps or grid.fps or time_base.fps or (1 if time.unit == ROWS else None)
-    first_frame = 0 if grid.rows[0][time.position].strip() == "0" else time_base.first_frame
-    if predicted.fps:
-        grid = grid._replace(fps=grid.fps or predicted.fps)
-        if "time" in columns and time.unit is None:
-            columns = columns | {"time": time._replace(unit="frames")}
-    return Rows(grid, columns, time_base._replace(fps=fps, first_frame=first_frame, setting=f"{predicted.prefix}fps"))
-
-
-def _rates(videos: list[str], dataset: Dataset) -> dict[str, float | None]:
-    fps = dataset.labels.fps
-    if not isinstance(fps, dict):
-        return dict.fromkeys(videos, fps)
-    rates = {video: fps[name] for name, matches in match_names(videos, fps, dataset).items() for video in matches}
-    return {video: rates.get(video) for video in videos}
-
-
-def _observations_in_parts(table: Table) -> dict[str, str]:
-    """Find the media files that BORIS played in turn, with times that run on, and give each one's observation."""
-    columns = table.columns
-    if not {"observation", "video"} <= columns.keys():
-        return {}
-    time, lengths = columns.get("time") or columns["start"], columns.get("media lengths")
-    times: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    joined = set()
-    for cells in table.body.rows:
-        observation, media = (cells[columns[role].position].strip() for role in ("observation", "video"))
-        if is_time(cells[time.position]):
-            times[observation][media].append(to_number(cells[time.position]))
-        if lengths and ";" in cells[lengths.position]:
-            joined.add(observation)
-    for observation, by_media in times.items():
-        spans = sorted((min(each), max(each)) for each in by_media.values())
-        if len(spans) > 1 and all(before[1] <= after[0] > before[0] for before, after in pairwise(spans)):
-            joined.add(observation)
-    return {media: observation for observation in sorted(joined) for media in times[observation]}
-
-
-def _by_video(table: Table, observations: Mapping[str, str], dataset: Dataset) -> dict[str, Grid]:
-    body, time = table.body, table.columns.get("time")
-    if not body.rows:
-        return {}
-    if "video" in table.columns:
-        names = [cells[table.columns["video"].position].strip() for cells in body.rows]
-        if observations:
-            own = [cells[table.columns["observation"].position].strip() for cells in body.rows]
-            names = [each if each in observations.values() else name for name, each in zip(names, own, strict=True)]
-    elif time and names_frame(body.rows[0][time.position]):
-        names = [video_of_image(cells[time.position]) for cells in body.rows]
-    else:
-        return {"": body}
-    # Spellings of one name are joined, unless the dataset itself has videos that differ by no more.
-    namesakes = Counter(map(plain, dataset.videos)) if len(set(names)) > 1 else Counter()
-    rows: dict[str, list[int]] = defaultdict(list)
-    spellings: dict[str, str] = {}
-    video = ""
-    for row, name in enumerate(names):
-        video = name or video  # merged cells are filled in only once
-        rows[video if namesakes[plain(video)] > 1 else spellings.setdefault(plain(video), video)].append(row)
-    return {video: body.only(chosen) for video, chosen in rows.items()}
 
 
 def _are_change_points(videos: Mapping[str, Rows], times: Mapping[str, Times], layout: LabelFormat) -> bool:
@@ -291,7 +186,7 @@ def _are_change_points(videos: Mapping[str, Rows], times: Mapping[str, Times], l
     return False
 
 
-def _from_samples(rows: Rows, times: Times) -> Track:
+def _from_samples(rows: Rows, times: Times) -> Annotation:
     """Read rows that each last until the next, unless rows are missing in between."""
     moments, moment_of_row = np.unique(times.seconds, return_inverse=True)
     gaps = np.diff(moments)
@@ -309,14 +204,14 @@ def _from_samples(rows: Rows, times: Times) -> Track:
     # Frame numbers that step by a whole second, as in 0, 25, 50, show their rate.
     assumed_fps = None if times.tick < 1 and abs(spacing - 1) < times.tick / 2 else times.assumed_fps
     if not times.in_frames or times.tick >= 1 or not len(gaps) or not np.isclose(spacing, times.tick):
-        return Track(spans, assumed_fps=assumed_fps)
+        return Annotation(spans, assumed_fps=assumed_fps)
     changes = times.seconds[1:][rows.changes]
     on_seconds = bool(np.allclose(changes, changes.round(), rtol=0, atol=SLACK))
     frames = FrameRows(round(moments[-1] / times.tick) + 1, 1 / times.tick, on_seconds)
-    return Track(spans, frames=frames, assumed_fps=assumed_fps)
+    return Annotation(spans, frames=frames, assumed_fps=assumed_fps)
 
 
-def _from_changes(rows: Rows, times: Times, layout: LabelFormat) -> Track:
+def _from_changes(rows: Rows, times: Times, layout: LabelFormat) -> Annotation:
     """Read change points. The last one lasts until the video ends, unless it is blank or a repeat."""
     order = np.argsort(times.seconds, kind="stable")
     rows, starts = rows.only(order.tolist()), times.seconds[order]
@@ -332,7 +227,7 @@ def _from_changes(rows: Rows, times: Times, layout: LabelFormat) -> Track:
     open_ended = bool(phases[-1]) and phases[-2:-1] != phases[-1:]
     stop = firsts[-1] + 1 if open_ended else np.floor(starts[-1] + SLACK) + 1
     spans = _join_spans(rows, firsts, np.r_[firsts[1:], int(stop)])
-    return Track(spans if phases[-1] else spans[:-1], open_ended)
+    return Annotation(spans if phases[-1] else spans[:-1], open_ended)
 
 
 def _refuse_unread_ends(rows: Rows) -> None:
@@ -365,7 +260,7 @@ def _point_events(rows: Rows, dataset: Dataset) -> Rows | None:
     return rows.only(np.flatnonzero(is_point).tolist())
 
 
-def _from_events(rows: Rows, layout: LabelFormat) -> Track:
+def _from_events(rows: Rows, layout: LabelFormat) -> Annotation:
     """Read rows that start a phase and later ones that stop it, as in BORIS. A point event lasts no time."""
     times, grid = rows.times("time", layout), rows.grid
     events = [EVENTS.get(plain(cell)) for cell in rows.cells(rows.columns["event"].position)]
@@ -392,7 +287,7 @@ def _from_events(rows: Rows, layout: LabelFormat) -> Track:
     return _between(rows.only(firsts), times.seconds[firsts], ends, layout)
 
 
-def _from_starts(rows: Rows, starts: Times, layout: LabelFormat) -> Track:
+def _from_starts(rows: Rows, starts: Times, layout: LabelFormat) -> Annotation:
     """Read rows that last until their end, for their duration, or else until the next row."""
     if not rows.columns.keys() & {"end", "duration"}:
         return _from_changes(rows, starts, layout)
@@ -407,7 +302,7 @@ def _from_starts(rows: Rows, starts: Times, layout: LabelFormat) -> Track:
     return _between(rows, starts.seconds, ends, layout)
 
 
-def _between(rows: Rows, starts: Seconds, ends: Times, layout: LabelFormat) -> Track:
+def _between(rows: Rows, starts: Seconds, ends: Times, layout: LabelFormat) -> Annotation:
     inclusive = layout.ends == "inclusive"
     if layout.ends is None:
         order = np.argsort(starts)
@@ -419,4 +314,4 @@ def _between(rows: Rows, starts: Seconds, ends: Times, layout: LabelFormat) -> T
                 "second or the first after it; set `labels.ends` to inclusive or exclusive"
             )
     stops = _whole_seconds(ends.seconds + ends.tick * inclusive, layout.round_down)
-    return Track(_join_spans(rows, _whole_seconds(starts, layout.round_down), stops))
+    return Annotation(_join_spans(rows, _whole_seconds(starts, layout.round_down), stops))

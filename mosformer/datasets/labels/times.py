@@ -1,4 +1,4 @@
-"""The third step: a column of numbers, clocks, timecodes or images' names becomes seconds."""
+"""A column of numbers, clocks, timecodes or images' names becomes seconds."""
 
 import math
 import re
@@ -31,7 +31,7 @@ Offset = float | NDArray[np.float64]  # in seconds, for all rows or for each
 
 
 class TimeBase(NamedTuple):
-    """The frame rate and the other settings by which one video's numbers become seconds."""
+    """These are the frame rate and the other settings by which one video's numbers become seconds."""
 
     fps: float | None
     first_frame: int
@@ -40,7 +40,7 @@ class TimeBase(NamedTuple):
 
 
 class Times(NamedTuple):
-    """A column's times in seconds, and how the file counted them."""
+    """These are a column's times in seconds, with the way in which the file counted them."""
 
     seconds: NDArray[np.float64]
     tick: float  # the seconds in one of the file's units
