@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -14,29 +14,30 @@ from pydantic import AwareDatetime, Field, model_validator
 from mosformer.config.dataset import Dataset, Reviewed
 from mosformer.config.section import Count, CountOrZero, Section
 from mosformer.config.splits import UsedSplits
-from mosformer.datasets.recordings import list_folder, recording_at
+from mosformer.datasets.recordings import list_folder, recording_at, walk
 from mosformer.datasets.source_files import SourceFile, recording_id
 from mosformer.datasets.sources import Source
 from mosformer.errors import InputError, list_some
 from mosformer.formats.files import Format
-from mosformer.formats.phases import Phases
+from mosformer.formats.phases import MAX_SECONDS, Phases
 
 log = logging.getLogger(__name__)
 
 CORRECTION = Format("correction", 1)
 CORRECTION_SUFFIX = ".corrected.json"
 _NAMES = "[!.]*.corrected*.json"  # a browser calls a second one "NAME.corrected (1).json"
-_A_DAY = 86_400
 _MOST_BYTES = 2**23  # which is more than a segment for each second of a day takes
 
 
 class Segment(Section):
     start: CountOrZero
-    end: Count = Field(le=_A_DAY)
+    end: Count = Field(le=MAX_SECONDS)
     phase_name: str
 
 
 class Saved(Section):
+    """This is the content of a correction's file."""
+
     video: str
     recording: str  # its id, by content
     saved: AwareDatetime
@@ -69,7 +70,7 @@ class Correction(NamedTuple):
 
 
 def is_correction(path: Path) -> bool:
-    """A correction is known by its name or, once it has been renamed, by its content."""
+    """Tell a correction by its name or, once it has been renamed, by its content."""
     if ".json" not in path.name.lower() or path.name.startswith(".") or path.is_dir():
         return False
     if path.match(_NAMES):
@@ -86,7 +87,7 @@ def read_correction(path: Path) -> Correction:
 
 def read_corrections(folders: Iterable[Path], also_in: Iterable[Path] = ()) -> dict[str, list[Correction]]:
     """Read all corrections in `folders` at any depth, and directly in `also_in`, by the id of their recording."""
-    within = {file for folder in set(folders) for file in _files_within(folder)}
+    within = {file for top in set(folders) for folder in walk(top) for file in folder.files}
     files = {file for file in within.union(*(folder.glob("*") for folder in set(also_in))) if is_correction(file)}
     if others := sorted(within - files):
         log.warning("%s: passed over, since the review page did not save them as corrections", list_some(others))
@@ -94,11 +95,6 @@ def read_corrections(folders: Iterable[Path], also_in: Iterable[Path] = ()) -> d
     for correction in map(read_correction, sorted(files)):
         by_recording.setdefault(correction.content.recording, []).append(correction)
     return by_recording
-
-
-def _files_within(folder: Path) -> Iterator[Path]:
-    for entry in folder.glob("[!.]*"):
-        yield from _files_within(entry) if entry.is_dir() else [entry]
 
 
 def final_correction(corrections: Sequence[Correction]) -> Correction:

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from mosformer.config.dataset import Dataset
+from mosformer.datasets.corrections import read_corrections
 from mosformer.datasets.labels.reading import read_one_label_file
 from tests.study.support import NAMES, correct, durations, film, sheet
 
@@ -21,6 +22,13 @@ def test_a_correction_is_found_in_a_subfolder_and_under_any_name(predict, video,
     correct(file, "its name at the time", video, [1, 2, 6])
     predict("cohort", "-o", "study.xlsx")
     assert (sheet().Status["Meier"], durations(sheet(), "Meier")) == ("reviewed", [1, 1, 4])
+
+
+def test_a_link_that_leads_in_a_circle_repeats_no_correction(video):
+    correct("corrections/Meier.corrected.json", "Meier", video, [1, 2, 6])
+    Path("corrections/again").symlink_to(".")
+    (found,) = read_corrections([Path("corrections")]).values()
+    assert [each.file for each in found] == [Path("corrections/Meier.corrected.json")]
 
 
 def test_every_output_has_the_corrected_phases(predict, video):
