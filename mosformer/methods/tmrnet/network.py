@@ -16,7 +16,6 @@ from mosformer.inference.videos import Video, in_chunks
 from mosformer.layers.attention import attend
 from mosformer.layers.checkpoints import numbered_phases
 from mosformer.layers.device import upload
-from mosformer.methods.common import CHOLEC80_MEAN, CHOLEC80_STD
 from mosformer.methods.common.network import (
     CROPPED_FROM_250,
     Imported,
@@ -26,7 +25,7 @@ from mosformer.methods.common.network import (
     TrunkStream,
     without_trunk,
 )
-from mosformer.methods.tmrnet import TMRNetSettings
+from mosformer.methods.tmrnet import MEAN, STD, TMRNetSettings
 from mosformer.training.task import Batch, Draw, Rows
 
 _BANKED_AT_ONCE = 128  # seconds
@@ -96,11 +95,9 @@ class TMRNet(ClipNetwork):
         super().__init__(description)
         width = self.settings.width
         self.time_conv, self.nl_block = TimeConvolution(width), NonLocalBlock(width)
-        self.fc_h_c, self.dropout, self.fc_c = (
-            _linear(2 * width, width),
-            nn.Dropout(0.5),
-            _linear(width, len(self.phases)),
-        )
+        self.fc_h_c = _linear(2 * width, width)
+        self.dropout = nn.Dropout(0.5)
+        self.fc_c = _linear(width, len(self.phases))
 
     def adapt(self, training_videos: Sequence[Video]) -> None:
         self.trunk.load_state_dict(self.encoder.trunk.state_dict())
@@ -190,7 +187,7 @@ def read_official(
     phases, width = official.require("fc_c.weight", "second stage of TMRNet").shape
     channels = official.require("bank.lstm.weight_ih_l0", "first stage of TMRNet, which fills its bank").shape[1]
     settings = {"width": width, **official.settings({"trunk": trunk, "size": size, "clip": clip})}
-    of_input = {"mean": CHOLEC80_MEAN, "std": CHOLEC80_STD} if official.has(r"share\.") else without_trunk(channels)
+    of_input = {"mean": MEAN, "std": STD} if official.has(r"share\.") else without_trunk(channels)
     both = {"phases": numbered_phases(phases), **of_input}
     earlier = {"method": "tmrnet_bank", "settings": settings, **both}
     weights = official.renamed({r"bank\.share\.": "encoder.trunk.", r"bank\.": "encoder.", r"share\.": "trunk."})
