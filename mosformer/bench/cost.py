@@ -25,7 +25,7 @@ class Cost(NamedTuple):
 
 
 def measure_cost(model: Model, compile: bool = True) -> Cost:
-    """On the device that it is on. None of this depends on what the input shows, so that is noise."""
+    """Measure a model on its device. None of this depends on what the input shows, so it is given noise."""
     model.requires_grad_(False)  # the counter stumbles over a layer that is given a view of a trainable weight
     seconds = noise(model.description, seconds=2)  # which differ, as a picture that stands still is encoded once
     parameters = sum(parameter.numel() for parameter in model.parameters())
@@ -37,7 +37,7 @@ def measure_cost(model: Model, compile: bool = True) -> Cost:
 
 
 def noise(description: ModelDescription, seconds: int) -> np.ndarray:
-    """As a model's input is stored."""
+    """Return seconds of noise, in the form in which a model's input is stored."""
     first, rng = description.first_stage, np.random.default_rng(0)
     if first.features:
         return rng.random((seconds, first.channels or 0), np.float32)
@@ -45,7 +45,7 @@ def noise(description: ModelDescription, seconds: int) -> np.ndarray:
 
 
 def _operations_a_second(model: Model, seconds: np.ndarray) -> int:
-    """What a video of two seconds takes more than one of a single second, so that starting a stream is left out."""
+    """Count the operations that two seconds take beyond one, so that starting a stream is left out."""
 
     def operations(count: int) -> int:
         return count_operations(lambda: list(model.stream().follow(model.observed(seconds[:count], 1), 1)))

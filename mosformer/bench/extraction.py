@@ -17,7 +17,7 @@ _LOOPS, _TRIES = 12, 3
 
 
 def extraction_over_decoding(folder: Path) -> float:
-    """How many times as long extracting takes, with the margin cut. Each time is the best of a few."""
+    """Return the time to extract a video, with its margin cut, over the time to decode it."""
 
     def ffmpeg(*arguments: object) -> None:
         subprocess.run([find_ffmpeg(), "-nostdin", "-loglevel", "error", *map(str, arguments)], check=True)

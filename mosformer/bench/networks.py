@@ -28,7 +28,7 @@ def describe_m(small: bool) -> ModelDescription:
 
 
 class ImageStage(NamedTuple):
-    """A rival's stage that learns from pixels."""
+    """This is a rival's stage that learns from pixels."""
 
     title: str
     method: str
@@ -51,7 +51,7 @@ IMAGE_STAGES = (
 
 
 def encoders(small: bool) -> Iterator[tuple[str, Encoder]]:
-    """Each kind whose features the workflow stores, with a title."""
+    """Yield each kind of encoder whose features the workflow stores, with its title."""
     yield "ResNet-50", _TECNO.build(small)
     yield "MTMS-TCN's four copies", _MTMS_TCN.build(small)
     yield "ViT-B", _LOVIT.build(small)

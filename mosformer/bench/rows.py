@@ -31,7 +31,7 @@ def at_most(work: str, value: float, bound: float, template: str) -> Row:
 
 
 def official_operations(settings: ModelSettings) -> float:
-    """What one clip costs the official `hta` model, which folds and skips nothing. A multiply-add is two."""
+    """Count one clip's operations in the official `hta` model, which skips nothing. A multiply-add is two."""
     backbone, frames = settings.backbone, settings.window.frames
     width, patches = backbone.width, (settings.window.size // backbone.patch_size) ** 2
     time = patches * (
@@ -89,7 +89,7 @@ def _kernel_rows(choices: Mapping[str, str]) -> Iterator[Row]:
 
 
 def image_rows(work: Workloads, small: bool) -> Iterator[Row]:
-    """They have no targets. A stage with batch normalisation needs its whole batch, which a small card may refuse."""
+    """Time the rivals' image networks. Batch normalisation needs the whole batch, which a small card may refuse."""
     for stage in IMAGE_STAGES:
         model, title = stage.build(small).to(work.device), f"{stage.title}: training"
         try:

@@ -56,14 +56,14 @@ class Workloads:
         return amount / Stopwatch(self.device).seconds(work, repeats, warm_ups)
 
     def matrix_rate(self) -> float:
-        """Operations a second, in the precision that the model runs in."""
+        """Return the operations a second in a matrix product, in the precision that the model runs in."""
         side = 8192 if self.device.type == "cuda" else 1024
         with mixed_precision(self.device):
             matrix = torch.randn(side, side, device=self.device) @ torch.eye(side, device=self.device)
         return self.rate(lambda: matrix @ matrix, 2 * side**3, repeats=30, warm_ups=5)
 
     def training(self, model: Model, compiled: bool = False) -> TrainingRate:
-        """With its method's own recipe, on enough copies of the video that no batch is an epoch's short last one."""
+        """Time a method's own recipe, on enough copies of the video that no batch is an epoch's short last one."""
         free_memory()  # of the work before, which would lower the micro-batch
         method = find_method(model.description.method)
         settings = method.training_settings()
@@ -79,7 +79,7 @@ class Workloads:
         return TrainingRate(whole, waiting, trainer.micro_batch)
 
     def feature_extraction(self, encoder: Encoder) -> float:
-        """Seconds of video a second, from the store to features on the CPU."""
+        """Return the seconds of video that go from the store to features on the CPU in a second."""
 
         def encode() -> None:
             for chunk in in_chunks(self.video, ENCODED_AT_ONCE, self.device):
@@ -112,7 +112,7 @@ class Workloads:
         return self.rate(read_all, _SECONDS, repeats=3)
 
     def peer(self, peer: nn.Module, ours: MoSFormer) -> tuple[float, float, float]:
-        """Its rates in training, in inference and for one clip. Its batch is ready, so its loader costs it nothing."""
+        """Return the peer's rates in training, in inference and for one clip, on a batch that is ready."""
         clips, optimiser = ours.first_clips(self.video, BATCH).contiguous(), torch.optim.AdamW(peer.parameters())
 
         def step(micro_batch: int) -> None:

@@ -46,16 +46,19 @@ def download(wanted: Download, target: Path) -> None:
             return
         _fetch_patiently(wanted, partial)
         size, sha256 = partial.stat().st_size, sha256_of(partial)
-        fault = (
-            f"{size} bytes arrived, not {wanted.size}" if size != (wanted.size or size)
-            else f"its sha256 is {sha256}, not {wanted.sha256}" if sha256 != (wanted.sha256 or sha256).lower()
-            else None if zipfile.is_zipfile(partial) else "it is not a zip archive"
-        )  # fmt: skip
-        if fault:
+        if fault := _mismatch(wanted, partial, size, sha256):
             raise InputError(f"{wanted.url}: refused, as {fault}. It is kept as {partial}; delete that to start afresh")
         DOWNLOAD_RECORD.write_json(target.with_name(f"{target.name}.json"), url=wanted.url, size=size, sha256=sha256)
         partial.replace(target)
         _version_path(partial).unlink(missing_ok=True)
+
+
+def _mismatch(wanted: Download, partial: Path, size: int, sha256: str) -> str | None:
+    if wanted.size and size != wanted.size:
+        return f"{size} bytes arrived, not {wanted.size}"
+    if wanted.sha256 and sha256 != wanted.sha256.lower():
+        return f"its sha256 is {sha256}, not {wanted.sha256}"
+    return None if zipfile.is_zipfile(partial) else "it is not a zip archive"
 
 
 def partial_path(target: Path) -> Path:

@@ -53,7 +53,7 @@ def in_natural_order(names: Iterable[str]) -> list[str]:
 
 
 def as_unicode(name: str) -> str:
-    """A file's name may hold bytes that are not UTF-8, which no workbook or page can. They are read as Latin-1."""
+    """Read as Latin-1 those bytes of a file's name that are not UTF-8, since no workbook or page can hold them."""
     return name.translate({0xDC00 + byte: byte for byte in range(0x80, 0x100)})
 
 

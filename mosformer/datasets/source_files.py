@@ -61,7 +61,7 @@ class SourceFile:
 
     @property
     def exists(self) -> bool:
-        """It exists if all of it is there. A link that leads nowhere does not."""
+        """Tell whether all of it is there. A link that leads nowhere is not."""
         return all(file.path.exists() for file in self.parts or [self])
 
     def sample_sha256(self) -> str:

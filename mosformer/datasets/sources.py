@@ -46,7 +46,7 @@ class Source:
                 self._videos_in[file.folder].append(file)
 
     def _add_images(self, folder: SourceFile) -> None:
-        """A lone image, or one for each video beside it, is a thumbnail."""
+        """Add a folder of images, unless they are thumbnails: a lone one, or one for each video beside them."""
         if len(folder.images) > max(1, len(folder.videos)):
             self._add(folder)
 

@@ -49,7 +49,7 @@ def atomic(target: Path) -> Iterator[Path]:
 
 
 def _give_usual_permissions(file: Path) -> None:
-    """safetensors, for one, writes files that only their owner can read."""
+    """Give a file the permissions of any new one. safetensors, for one, lets only the owner read what it writes."""
     # Asking for the umask means changing it, under all threads. A new file shows it, and a folder's default ACL too.
     probe = file.with_name(file.name.replace(".partial-", ".probe-", 1))
     probe.touch()

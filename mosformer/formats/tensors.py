@@ -61,7 +61,7 @@ def write_safetensors(path: Path, tensors: Weights, metadata: dict[str, str]) ->
 
 
 def checksum(tensors: Mapping[str, Tensor], details: object = None) -> int:
-    """safetensors has none, and would open a file with damaged numbers."""
+    """Return a checksum, which safetensors lacks: it would open a file with damaged numbers."""
     total = zlib.crc32(json.dumps([sorted(tensors), details]).encode())
     for name in sorted(tensors):
         total = zlib.crc32(tensors[name].detach().cpu().reshape(-1).view(torch.uint8).numpy().data, total)

@@ -13,7 +13,7 @@ Work = Callable[[], object]
 
 @dataclass(frozen=True)
 class Stopwatch:
-    """It waits for what is queued on its device, before it starts and before it stops."""
+    """A stopwatch waits for what is queued on its device, before it starts and before it stops."""
 
     device: torch.device | None = None
     counts_cpu_time: bool = False  # of this process, in place of the time that passes

@@ -25,7 +25,7 @@ HAS_TUNABLE_TOP = re.compile(r"(test_)?(vit|deit|beit|eva|aimv2|flexivit|naflexv
 
 
 class Stage(NamedTuple):
-    """One training: a method with its settings."""
+    """A stage is one training: a method with its settings."""
 
     method: str
     model: Any  # in the method's `model_settings`. `earlier_stage` may give a dictionary instead
@@ -51,18 +51,18 @@ class Method:
     dataset_defaults: Mapping[str, Mapping[str, Any]] = {}  # `model` and `training`, where its authors set others
 
     def network(self, description: ModelDescription) -> "Model":
-        """With random weights, and without the stages before it."""
+        """Build the network with random weights, and without the stages before it."""
         raise NotImplementedError
 
     def task(self, model: "Model", data: "LabelledVideos", settings: Any, seed: int, ranks: "Ranks") -> "Task":
         raise NotImplementedError
 
     def earlier_stage(self, stage: Stage, has_features: bool) -> Stage | None:
-        """The stage that is trained before this one. With `has_features`, a dataset or frozen encoder gives some."""
+        """Return the stage that is trained before this one. `has_features` says if a dataset or encoder gives any."""
         return None
 
     def settings_for(self, variant: Variant, common: Settings) -> dict[str, Any]:
-        """A variant's `model` and `training`. Of the common ones, only a frozen encoder is for every method."""
+        """Return a variant's `model` and `training`. Of the common ones, only a frozen encoder is for every method."""
         encoder = common.model.encoder
         shared = {"encoder": encoder.model_dump(), "size": common.model.input_size} if encoder else {}
         own = spell_out_encoder(variant.model)
@@ -74,7 +74,7 @@ class Method:
             raise ValueError("true_history: this model has no history")
 
     def obstacle(self, stage: Stage, dataset: Dataset) -> str | None:
-        """Why it cannot be the first stage on a dataset, if it cannot."""
+        """Say why it cannot be the first stage on a dataset, if it cannot."""
         has_features = bool(dataset.features_file or stage.model.encoder)
         if self.reads == "pixels" and has_features:
             return "it reads pixels, and would be given features"
@@ -83,7 +83,7 @@ class Method:
         return None
 
     def departures(self, stage: Stage, description: ModelDescription) -> list[str]:
-        """How a row differs from the method as it was published, for the tables to say."""
+        """List how a row differs from the method as it was published, for the tables to say."""
         encoder = description.first_stage.settings.encoder
         if encoder and encoder.tuned_blocks and (encoder.is_tuned_whole or HAS_TUNABLE_TOP.match(encoder.name)):
             part = "all of it" if encoder.is_tuned_whole else "its top"
@@ -91,7 +91,7 @@ class Method:
         return [f"a frozen {encoder.name} encodes the frames"] if encoder else []
 
     def notes(self, stage: Stage, description: ModelDescription) -> list[str]:
-        """Whatever else the tables should say of a trained row, in whole sentences."""
+        """List whatever else the tables should say of a trained row, in whole sentences."""
         return []
 
     def part_versions(self, description: ModelDescription, training: Any) -> dict[str, int]:
@@ -99,22 +99,22 @@ class Method:
         return {}
 
     def own_code(self, settings: Any) -> list[str]:
-        """The users' own code that its settings name, as `module:name`."""
+        """List the user's own code that its settings name, as `module:name`."""
         return []
 
     def has_only_stored_tensors(self, description: ModelDescription) -> bool:
-        """Whether a model file holds all of the model's tensors, so that loading need not draw random ones first."""
+        """Tell whether a model file holds all of the model's tensors, so that loading need not draw random ones."""
         return False
 
     def read_official(self, files: Sequence[Path], **options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        """A model's description and its weights, from the method's official checkpoint."""
+        """Read a model's description and its weights from the method's official checkpoint."""
         raise InputError(f"{files[0]}: this method has no official weights to import")
 
     def official_options(self, settings: Any, phases: int | None = None) -> dict[str, Any]:
-        """The options of `read_official` that a variant's `model` and its dataset give: what no tensor tells."""
+        """Return the options of `read_official` that no tensor tells, from a variant's `model` and its dataset."""
         return {}
 
 
 def deferred(name: str) -> Any:
-    """A method's `network`, `task` or `read_official` as `module:name`. It is imported, with torch, on first use."""
+    """Name a `network`, `task` or `read_official` as `module:name`, to be imported, with torch, on first use."""
     return staticmethod(lambda *arguments, **options: resolve_name(name)(*arguments, **options))

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 def last_stage(settings: Settings, name: str, dataset: str = "") -> Stage:
-    """A variant's method, with its overrides laid over that method's defaults."""
+    """Return a variant's method, with its overrides laid over that method's defaults."""
     trained = settings.variants[name].weights_of or name
     variant, origin = settings.variants[trained], f"variants.{trained}"
     method = find_method(variant.method, f"{origin}.method")
@@ -72,7 +72,7 @@ def stages_on(dataset: Dataset, last: Stage) -> list[Stage]:
 
 
 def obstacle_on(dataset: Dataset, last: Stage) -> str | None:
-    """Why a variant cannot run on a dataset, if it cannot."""
+    """Say why a variant cannot run on a dataset, if it cannot."""
     first, *later = stages_on(dataset, last)
     if first.method == TUNED_ENCODER and later:  # what matters is whether the next one can read an encoder
         first, *later = later
@@ -128,7 +128,7 @@ Description = Annotated[ModelDescription, BeforeValidator(lambda values: parse_d
 
 
 class Training(Section):
-    """All that decides a model's weights, beside its data."""
+    """This is all that decides a model's weights, beside its data."""
 
     model: Description
     settings: SerializeAsAny[StageSettings]
@@ -142,7 +142,7 @@ class Training(Section):
 
 
 class StartingWeights(Section):
-    """The files that a training starts from."""
+    """These are the files that a training starts from."""
 
     initial: Path | None = None
     checkpoint: list[Path] = []  # the official files that it is imported from, instead of being trained
@@ -151,7 +151,7 @@ class StartingWeights(Section):
     cross_fitted: list[Path] = []  # those of its copies that each left out a part
 
     def hashes(self) -> dict[str, str]:
-        """As far as the files are at hand."""
+        """Hash those of the files that are at hand."""
         files = {
             "initial weights": self.checkpoint[0] if self.checkpoint else self.initial,
             ENCODER_WEIGHTS: self.encoder,

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 def with_features_like(description: ModelDescription, layout: FeatureLayout) -> ModelDescription:
-    """For a dataset of features, whose width is known only once they are read. Its columns are kept by name."""
+    """Give a description the width and the columns of its features, which are known only once they are read."""
     assert description.features
     update: dict[str, Any] = {"features": description.features.model_copy(update={"columns": layout.columns})}
     if description.earlier:

@@ -28,7 +28,7 @@ _LENGTH_SLACK_SECONDS = 2  # a gap that was closed had lasted over 10
 
 
 def holds_same_frames(store: Store, footage: SourceFile) -> bool:
-    """A store that is right is remembered in a record beside it, since finding out means reading the whole video."""
+    """Compare a store with its video. That may mean reading all of it, so a match is recorded beside the store."""
     path = Path(f"{store.path}.compared.json")
     compared = {"sha256": store.sha256, "decoding_version": DECODING_VERSION}
     with suppress(InputError, OSError, KeyError):  # without a record that can be read, it is compared again

@@ -26,7 +26,7 @@ class Run(Section):
 
 
 class Row(Section):
-    """One variant, or someone else's method, on one dataset."""
+    """A row is one variant, or someone else's method, on one dataset."""
 
     variant: str
     title: str
@@ -51,7 +51,7 @@ class Row(Section):
 
 
 class Panel(Section):
-    """One dataset of a table or figure."""
+    """A panel is one dataset of a table or figure."""
 
     dataset: str
     title: str
@@ -105,7 +105,7 @@ class Comparison(Section):
 
 
 class StalePolicy(Section):
-    """What a job that reports on runs is told of stale ones."""
+    """This is what a job that reports on runs is told of stale ones."""
 
     is_accepted: bool = False
     planned: list[str] = []  # the folders of those that the plan found

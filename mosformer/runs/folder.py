@@ -15,6 +15,10 @@ RUN_RECORD = Format("run record", 2)
 # Two of the names under which a record keeps its data's hashes.
 ENCODER_WEIGHTS = "encoder weights"
 EARLIER_STAGE = "weights of the stage before"
+STALE_ADVICE = (
+    "Run again with `--config stale=retrain` to train anew beside the old runs, "
+    "or with `--config stale=accept` to use them as they are"
+)
 
 
 def cross_fitted_copy(index: int) -> str:
@@ -22,7 +26,7 @@ def cross_fitted_copy(index: int) -> str:
 
 
 class Basis(NamedTuple):
-    """What a run is made from, beside its settings."""
+    """The basis is what a run is made from, beside its settings."""
 
     versions: dict[str, int]  # the results versions of its method and of its inputs
     code: dict[str, str]  # digests of the user's own modules
@@ -97,9 +101,3 @@ def describe_stale(changes: Mapping[RunFolder, list[str]]) -> str:
 
 def stale_error(changes: Mapping[RunFolder, list[str]]) -> InputError:
     return InputError(f"{describe_stale(changes)}. {STALE_ADVICE}")
-
-
-STALE_ADVICE = (
-    "Run again with `--config stale=retrain` to train anew beside the old runs, "
-    "or with `--config stale=accept` to use them as they are"
-)

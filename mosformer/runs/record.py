@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
@@ -45,7 +45,7 @@ def open_record(
         raise stale_error({run: changes})
     else:
         record = {**run.read_record(), "went_on_despite": changes}
-    job = {"started": _now(), "device": device, "ranks": ranks, **environment()}
+    job = {"started": _now(), "device": device, "ranks": ranks, **_environment()}
     if basis.code:
         job["own_code"] = _keep_own_code(run, basis.code, record["jobs"])
     record["jobs"].append(job)
@@ -98,7 +98,7 @@ def close_record(run: RunFolder, record: Mapping[str, Any]) -> dict[str, Any]:
     return closed
 
 
-def take_over_same_training(run: RunFolder, basis: Basis, twin: Path | None = None) -> None:
+def take_over_same_training(run: RunFolder, basis: Basis, twin: Path | None) -> None:
     """Take the model of a run with the same settings, if its data and code turn out to be the same too.
 
     That is an earlier edition, when a replaced video gives the same frames, or the `twin` that tried a grid's point.
@@ -128,13 +128,11 @@ def _link(original: Path, copy: Path) -> None:
             shutil.copyfile(original, partial)
 
 
-def environment() -> dict[str, Any]:
+def _environment() -> dict[str, Any]:
     versions = {"python": platform.python_version()}
     for library in _LIBRARIES:
-        try:
+        with suppress(metadata.PackageNotFoundError):  # run from a checkout that was never installed
             versions[library] = metadata.version(library)
-        except metadata.PackageNotFoundError:  # run from a checkout that was never installed
-            continue
     is_checkout = (_PACKAGE.parent / ".git").exists()
     commit = _git(_PACKAGE, "describe", "--always", "--dirty", "--abbrev=12") if is_checkout else None
     return {

@@ -54,7 +54,7 @@ class Forecast:
         self._took[rule].append(seconds)
 
     def time_left(self, running: Sequence[RunningJob]) -> str:
-        """Each rule's jobs are taken to last as long, and to run as many at once, as they have so far."""
+        """Estimate it, taking each rule's jobs to last as long, and to run as many at once, as they have so far."""
         any_job = median([seconds for took in self._took.values() for seconds in took] or [0])
         total, is_lower_bound = 0.0, False
         for rule, count in (+self.unfinished).items():
@@ -165,7 +165,7 @@ def read_progress(path: Path) -> Snapshot | None:
 
 
 class Monitor:
-    """It may be told of jobs from any thread, and looks at the running ones from a thread of its own."""
+    """The monitor may be told of jobs from any thread, and polls the running ones from a thread of its own."""
 
     def __init__(self, jobs_by_rule: Mapping[str, int], run_log: Path, on_a_cluster: bool = False) -> None:
         self.total, self.done = sum(jobs_by_rule.values()), 0

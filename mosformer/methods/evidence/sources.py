@@ -155,9 +155,8 @@ class Classifier(Source):
         self.mean.copy_(mean)
         self.deviation.copy_(deviation.where(deviation > 0, 1))
 
-    def _views(
-        self, features: Tensor, total: RunningSum
-    ) -> tuple[Tensor, RunningSum]:  # T×channels to views×T×channels
+    def _views(self, features: Tensor, total: RunningSum) -> tuple[Tensor, RunningSum]:
+        """Turn T×channels into views×T×channels."""
         standardised = (features - self.mean) / self.deviation
         sums = total.sum + standardised.cumsum(dim=0, dtype=torch.float64)
         seconds = total.seconds + torch.arange(1, len(features) + 1, device=features.device)

@@ -111,7 +111,7 @@ def _from_backbone(backbone: nn.Module, path: Path, part: Part) -> Weights:
 
 
 def _time_from_space(weights: Weights) -> Weights:
-    """Time branches for an image ViT: copies of the spatial ones, silenced by a zero `temporal_fc`."""
+    """Make time branches for an image ViT: copies of the spatial ones, silenced by a zero `temporal_fc`."""
     time = {}
     for name, tensor in weights.items():
         if spatial := re.fullmatch(r"(blocks\.\d+)\.((?:attn|norm1)\..*)", name):

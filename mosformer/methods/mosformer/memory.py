@@ -138,11 +138,7 @@ class Summariser(nn.Module):
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
-        width, heads, mlp_ratio = (
-            settings.backbone.width,
-            settings.backbone.heads,
-            settings.backbone.mlp_ratio,
-        )
+        width, heads, mlp_ratio = settings.backbone.width, settings.backbone.heads, settings.backbone.mlp_ratio
         self.token = learned_token(1, 1, width)
         self.blocks = nn.ModuleList(MaskedBlock(width, heads, mlp_ratio) for _ in range(settings.memory_depth))
         self.out = nn.Linear(width, width)

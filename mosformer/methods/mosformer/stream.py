@@ -33,7 +33,7 @@ Erasure = tuple[int, ...]  # phases
 class Lanes:
     """This is a batch of videos in progress. Each has a lane, with its recent frames, its memory and its position."""
 
-    def __init__(self, model: Model, count: int = 1, lookahead: int = 1) -> None:
+    def __init__(self, model: Model, count: int = 1, *, lookahead: int) -> None:
         impressions, device = model.settings.impressions, model.device
         self.model = model.inference_copy()
         # No second may need the impression of another in its own batch.
@@ -84,20 +84,20 @@ class Lanes:
         self.memory.store_phases(videos, seconds, guess)
         pixels, guessed = self.inputs(lanes, length)
         output = self.run_model(pixels, guessed)
-        beliefs = output.logits.float().softmax(dim=-1).unflatten(0, videos.shape)
+        probabilities = output.logits.float().softmax(dim=-1).unflatten(0, videos.shape)
         self.memory.store_impressions(videos.flatten(), seconds.flatten(), output.features)
 
-        sound = np.full(len(lanes), length)
+        accepted = np.full(len(lanes), length)
         if true_phases is None and self.model.settings.history.enabled:
-            phases = beliefs.argmax(dim=-1)
+            phases = probabilities.argmax(dim=-1)
             self.memory.store_phases(videos, seconds, phases)
             self.last_phases[videos[:, 0]] = phases[:, -1]
             if length > 1:
                 steps, present = self.memory.history(videos.flatten(), seconds.flatten())
                 alike = ((steps == guessed.steps) & (present == guessed.present)).all(dim=1)
-                sound = alike.view(videos.shape).cumprod(dim=1).sum(dim=1).cpu().numpy()
-        self.decided[lanes] += sound
-        return [belief[:count] for belief, count in zip(beliefs, sound, strict=True)]
+                accepted = alike.view(videos.shape).cumprod(dim=1).sum(dim=1).cpu().numpy()
+        self.decided[lanes] += accepted
+        return [of_lane[:count] for of_lane, count in zip(probabilities, accepted, strict=True)]
 
     def follow(
         self, videos: Sequence[Iterable[Second]], batch_size: int, true_history: Sequence[Tensor] | None = None
@@ -121,8 +121,8 @@ class Lanes:
             if true_history is not None:
                 rows = [true_history[video][self.decided[lane] :][:length] for lane, (video, _) in running.items()]
                 truth = upload(torch.stack(rows), self.model.device)
-            for (video, _), beliefs in zip(running.values(), self.decide(list(running), length, truth), strict=True):
-                yield video, beliefs
+            for (video, _), chunk in zip(running.values(), self.decide(list(running), length, truth), strict=True):
+                yield video, chunk
 
     def _places(self, lanes: Sequence[int], length: int) -> tuple[Tensor, Tensor]:  # lanes×length each
         places = np.broadcast_arrays(np.array(lanes)[:, None], self.decided[lanes][:, None] + np.arange(length))
@@ -211,7 +211,7 @@ class MoSFormerStream(Stream):
         return probabilities[0]
 
     def follow(self, seconds: Iterable[Second], batch_size: int) -> Iterator[Tensor]:
-        return (beliefs for _, beliefs in Lanes(self.model, lookahead=batch_size).follow([seconds], batch_size))
+        return (chunk for _, chunk in Lanes(self.model, lookahead=batch_size).follow([seconds], batch_size))
 
     def recognise(
         self, videos: Sequence[Video], batch_size: int, history: Sequence[Tensor] | None = None
@@ -220,11 +220,11 @@ class MoSFormerStream(Stream):
         phases, done = len(self.model.phases), [0] * len(videos)
         probabilities = [torch.empty(len(video), phases, device=self.model.device) for video in videos]
         with tqdm(total=sum(map(len, videos)), desc="recognising", unit=" s", leave=False, disable=None) as progress:
-            for video, beliefs in lanes.follow(videos, batch_size, history):
-                probabilities[video][done[video] : done[video] + len(beliefs)] = beliefs
-                done[video] += len(beliefs)
-                progress.update(len(beliefs))
-        return [beliefs.cpu() for beliefs in probabilities]
+            for video, chunk in lanes.follow(videos, batch_size, history):
+                probabilities[video][done[video] : done[video] + len(chunk)] = chunk
+                done[video] += len(chunk)
+                progress.update(len(chunk))
+        return [of_video.cpu() for of_video in probabilities]
 
     recognise_told = recognise
 
@@ -251,18 +251,18 @@ def predict_without(
     lanes, stream = Lanes(model, lookahead=_BATCH_SIZE), iter(frames)
     for _ in lanes.follow([islice(stream, start)], _BATCH_SIZE, None if history is None else [history]):
         pass
-    beliefs: dict[Erasure, list[Tensor]] = {erasure: [] for erasure in erasures}
+    probabilities: dict[Erasure, list[Tensor]] = {erasure: [] for erasure in erasures}
     for second in range(start, end):
         lanes.show_next(0, stream, 1)
         if not lanes.waiting(0):
             raise EOFError(int(lanes.shown[0]))
         pixels, recall = lanes.inputs([0], 1)
-        for erasure, found in beliefs.items():
+        for erasure, found in probabilities.items():
             present = recall.present.clone()
             present[:, list(erasure)] = False
             found.append(lanes.run_model(pixels, recall._replace(present=present)).logits.float().softmax(dim=-1))
         lanes.decide([0], 1, None if history is None else history[None, second : second + 1].to(model.device))
-    return {erasure: torch.cat(found).cpu() for erasure, found in beliefs.items()}
+    return {erasure: torch.cat(found).cpu() for erasure, found in probabilities.items()}
 
 
 def outcome(probabilities: Tensor) -> Outcome:

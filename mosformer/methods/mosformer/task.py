@@ -1,6 +1,5 @@
 """MoSFormer's training: mixed clips in random order, with history from the labels and impressions from a cache."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,6 +21,7 @@ from mosformer.methods.mosformer.network import MoSFormer
 from mosformer.methods.mosformer.surgformer import Surgformer
 from mosformer.training.augmentation import augment, mix
 from mosformer.training.sampling import WindowTask
+from mosformer.training.schedules import cosine
 from mosformer.training.task import AUGMENTING, Batch, Draw, Rows
 
 _MIXING, _DISTRACTING, _FLIPPING = range(2, 5)  # streams of random numbers, after those of every task
@@ -108,7 +108,9 @@ class MoSFormerTask(WindowTask):
         return build_optimiser(self.model, self.settings)
 
     def before_step(self, optimiser: torch.optim.Optimizer, step: int) -> None:
-        set_learning_rate(optimiser, learning_rate(step, self.steps_per_epoch, self.settings))
+        rate = learning_rate(step, self.steps_per_epoch, self.settings)
+        for group in optimiser.param_groups:
+            group["lr"] = rate * group["rate_scale"]
 
     def after_step(self, batch: MixedBatch) -> None:
         """Store the impressions only now, on all ranks alike, so that it does not matter how a batch was divided."""
@@ -165,9 +167,4 @@ def learning_rate(step: int, steps_per_epoch: int, settings: TrainingSettings) -
     if epoch < settings.warmup_epochs:
         return peak * epoch / settings.warmup_epochs
     progress = (epoch - settings.warmup_epochs) / (settings.epochs - settings.warmup_epochs)
-    return final + (peak - final) * (1 + math.cos(math.pi * progress)) / 2
-
-
-def set_learning_rate(optimiser: torch.optim.Optimizer, rate: float) -> None:
-    for group in optimiser.param_groups:
-        group["lr"] = rate * group["rate_scale"]
+    return final + (peak - final) * cosine(progress)

@@ -191,8 +191,8 @@ class MTMSTask(MultiTask, VideoTask):
 
 def smoothing(logits: Tensor, batch: Batch) -> Tensor:
     """Return MS-TCN's penalty on change, for B×T×classes. Like padding, a second without a phase does not count."""
-    beliefs, counts = logits.log_softmax(dim=-1), batch.phases[:, 1:] != UNLABELLED
-    changes = (beliefs[:, 1:] - beliefs[:, :-1].detach()).square().clamp(max=_LARGEST_CHANGE).mean(dim=-1)
+    log_probs, counts = logits.log_softmax(dim=-1), batch.phases[:, 1:] != UNLABELLED
+    changes = (log_probs[:, 1:] - log_probs[:, :-1].detach()).square().clamp(max=_LARGEST_CHANGE).mean(dim=-1)
     return ((changes * counts).sum(dim=1) / counts.sum(dim=1).clamp(min=1)).mean()
 
 
@@ -210,7 +210,7 @@ _OUR_NAMES: dict[str, str | None] = {
 def read_official(
     files: Sequence[Path], trunk: str | None = None, size: int | None = None, phases: int | None = None
 ) -> Imported:
-    """Read official weights. With `phases` one fewer than the outputs, as for BernBypass70, the last is spare."""
+    """Read official weights. If `phases` is one fewer than the outputs, the last output is spare."""
     official, part = OfficialFiles(files), "second stage of MTMS-TCN"
     width, channels = official.require("stage1.conv_1x1.weight", part).shape[:2]
     stacks, weights = 2 if official.has(r"stage2\.") else 1, official.renamed(_OUR_NAMES)

@@ -20,9 +20,8 @@ class TeSTraSettings(ViTSettings):
     work_seconds: Count = 32
     long_slots: Count = 512
     long_stride: Count = 4  # seconds
-    decay: Annotated[Positive, Field(le=1)] | None = (
-        None  # of attention with a slot's age; 1, or what official weights say
-    )
+    # How attention falls with a slot's age. If it is not set, it is 1, or what official weights say.
+    decay: Annotated[Positive, Field(le=1)] | None = None
 
     @model_validator(mode="after")
     def _check_heads(self) -> Self:
