@@ -63,6 +63,7 @@ class Case:
     note: str
     covers: list[list[float]]  # rectangles: left, top, width and height, as shares of the picture
     groups: dict[str, str]  # its row in the sheet of groups
+    taken_out: int  # 0 while it is in the study, and higher the later it left
     heads: dict[Track, Revision] = field(default_factory=dict)  # each track's last revision
     clashes: set[Track] = field(default_factory=set)
     predicted: Predicted | None = None
@@ -86,10 +87,6 @@ class Case:
     @property
     def is_done(self) -> bool:
         return self.status in ("labelled", "reviewed")
-
-    @property
-    def is_removable(self) -> bool:
-        return not (self.work() or self.work("second") or self.clashes)
 
     @property
     def second_status(self) -> str:
@@ -199,7 +196,13 @@ def per_second(segments: Segments | None, seconds: int) -> Phases:
 
 
 def read_cases(db: Database, only: int | None = None) -> list[Case]:
-    """Read all operations in the order of their names, or just one."""
+    """Read the study's operations in the order of their names, or just one."""
+    by_name = {case.name: case for case in read_every_case(db, only) if not case.taken_out}
+    return [by_name[name] for name in in_natural_order(by_name)]
+
+
+def read_every_case(db: Database, only: int | None = None) -> list[Case]:
+    """Read those that were taken out too."""
 
     def rows(query: str, column: str = "operation") -> sqlite3.Cursor:
         return db.execute(query.format("1" if only is None else f"{column} = {only:d}"))
@@ -211,8 +214,7 @@ def read_cases(db: Database, only: int | None = None) -> list[Case]:
         cases[id].clashes.add(track)
     for id, *found in rows("SELECT operation, model, confidence, flags, segments FROM predictions WHERE {}"):
         cases[id].predicted = Predicted(*found)
-    by_name = {case.name: case for case in cases.values()}
-    return [by_name[name] for name in in_natural_order(by_name)]
+    return list(cases.values())
 
 
 def read_case(db: Database, id: int) -> Case:

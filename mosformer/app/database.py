@@ -11,7 +11,6 @@ from typing import Any
 
 from mosformer.errors import InputError, NewerFormatError
 
-VERSION = 1
 _APPLICATION = int.from_bytes(b"MoSF")
 _SCHEMA = """
 CREATE TABLE settings (name TEXT PRIMARY KEY, value JSON TEXT NOT NULL);
@@ -73,6 +72,9 @@ CREATE TABLE exports (
     summary TEXT NOT NULL
 );
 """
+# Each leads to the next version. An operation that is taken out stays, with the number of its turn.
+_UPGRADES = ["ALTER TABLE operations ADD COLUMN taken_out INTEGER NOT NULL DEFAULT 0"]
+VERSION = 1 + len(_UPGRADES)
 sqlite3.register_converter("JSON", json.loads)
 sqlite3.register_adapter(list, json.dumps)
 sqlite3.register_adapter(dict, json.dumps)
@@ -118,10 +120,13 @@ class StudyFolder:
                         db.execute(statement)
                     db.set_setting("id", secrets.token_hex(8))
                     db.execute(f"PRAGMA application_id = {_APPLICATION}")
-                    db.execute(f"PRAGMA user_version = {VERSION}")
+                    db.execute("PRAGMA user_version = 1")
                 application, version = (
                     db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version")
                 )
+                if application == _APPLICATION and version < VERSION:
+                    for statement in [*_UPGRADES[version - 1 :], f"PRAGMA user_version = {VERSION}"]:
+                        db.execute(statement)
         except sqlite3.DatabaseError as error:
             raise InputError(f"{self.file}: cannot be opened: {error}") from None
         if application != _APPLICATION:

@@ -55,7 +55,7 @@ def save_edit(db: Database, id: int, edit: Edit) -> Revision:
     _require_sound(db, case, edit)
     content = edit.model_dump(exclude={"base", "goes_on_from"})
     head = case.heads.get(edit.track)
-    is_outdated = edit.base != case.base(edit.track)
+    is_outdated = head is not None and edit.base != head.id  # A backup may lack what it was made from.
     # An edit is sent again if its answer was lost, and a file may be dropped twice.
     for known in [head, *open_clashes(db, id, edit.track)] if head and is_outdated else []:
         if (known.segments, known.is_done) == (edit.segments, edit.is_done):

@@ -15,11 +15,12 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from mosformer.app.cases import OUTSIDE_MODEL, Case, Track, read_case, read_cases, thinned
+from mosformer.app.cases import OUTSIDE_MODEL, Case, Track, read_case, read_cases, read_every_case, thinned
 from mosformer.app.database import Database, StudyFolder
 from mosformer.app.editing import Edit, Reviewer, open_clashes, save_edit
 from mosformer.app.phases import NOT_SURGERY_ID, Phase, read_classes
 from mosformer.app.recordings import measured
+from mosformer.app.regrouping import change_ids
 from mosformer.app.tasks import Report
 from mosformer.config.dataset import Dataset
 from mosformer.config.settings import load_dataset
@@ -33,7 +34,7 @@ from mosformer.datasets.video.playback import open_video
 from mosformer.errors import Findings, InputError, list_some, noting
 from mosformer.formats.files import Format
 from mosformer.formats.phases import NOT_SURGERY, QUIET_MISMATCH_SECONDS, UNLABELLED, Phases, ended_at, lengths_fit
-from mosformer.study.ids import ids_in_key, is_key
+from mosformer.study.ids import ids_in_key, is_key, new_id
 from mosformer.study.review import Segments, as_segments
 
 COLLEAGUES_WORK = Format("colleague's work", 1)
@@ -119,7 +120,7 @@ class Import:
     def _case_of(self, recording: str, file: Path) -> Case:
         for case in (case for case in self.cases if case.recording == recording):
             return measured(self.folder, case)
-        raise InputError(f"{file}: is for a recording that is not in this study, or whose parts are grouped otherwise")
+        raise InputError(f"{file}: has phases for a recording that is not in this study, or that is grouped otherwise")
 
     def _read_colleagues_work(self, file: Path) -> None:
         try:
@@ -133,12 +134,13 @@ class Import:
             for time in [*work.saved_before, work.saved]
         )
         for each in work.operations:
-            case = self._case_of(each.recording, file)
-            edit = Edit(**each.model_dump(exclude={"recording"}), reviewer=work.reviewer, action=action)
-            head = case.heads.get(each.track)
-            if head and head.reviewer == work.reviewer and head.action in earlier and not head.is_done:
-                edit.base = head.id  # It goes on from the unfinished work that they sent before.
-            self.edits.append((case, edit))
+            with noting(self.problems):
+                case = self._case_of(each.recording, file)
+                edit = Edit(**each.model_dump(exclude={"recording"}), reviewer=work.reviewer, action=action)
+                head = case.heads.get(each.track)
+                if head and head.reviewer == work.reviewer and head.action in earlier and not head.is_done:
+                    edit.base = head.id  # It goes on from the unfinished work that they sent before.
+                self.edits.append((case, edit))
 
     def _read_key(self, file: Path) -> None:
         found = ids_in_key([case.operation(self.folder) for case in self.cases], file)
@@ -232,7 +234,7 @@ class Import:
         """Store it all and say what came of it. A trial says the same, and stores nothing."""
         with self.folder.writing() as db:
             rows = [self._store(db, case, edit) for case, edit in self.edits]
-            _change_ids(db, self.ids)
+            _give_ids(db, self.ids)
             if is_trial:
                 db.rollback()
         return {"rows": rows, "ids": len(self.ids), "problems": self.problems, "has_labels": self.has_labels}
@@ -245,14 +247,13 @@ class Import:
         return {"name": case.name, "seconds": case.seconds, "segments": segments, "outcome": outcome}
 
 
-def _change_ids(db: Database, ids: Mapping[int, str]) -> None:
-    given = {study_id.casefold(): study_id for study_id in ids.values()}
-    for case in read_cases(db):
-        if case.id not in ids and case.study_id.casefold() in given:
+def _give_ids(db: Database, ids: Mapping[int, str]) -> None:
+    given, cases, changes = {study_id.casefold() for study_id in ids.values()}, read_every_case(db), dict(ids)
+    for case in (case for case in cases if case.id not in ids and case.study_id.casefold() in given):
+        if not case.taken_out:
             raise InputError(f"The key gives {case.study_id} to another operation than {case.name}, which has it now.")
-    for stage in ({id: f"/{id}" for id in ids}, ids):  # in two steps, so that two can change places
-        for id, study_id in stage.items():
-            db.update("operations", id, study_id=study_id)
+        changes[case.id] = new_id({*changes.values(), *(each.study_id for each in cases)})
+    change_ids(db, changes)
 
 
 def _is_colleagues_work(file: Path) -> bool:

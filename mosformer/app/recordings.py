@@ -4,16 +4,17 @@ import logging
 import math
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, Field
 
-from mosformer.app.cases import Case, describe_part, read_case, read_cases
+from mosformer.app.cases import Case, describe_part, read_case, read_cases, read_every_case
 from mosformer.app.database import Database, StudyFolder
 from mosformer.app.phases import Line
+from mosformer.app.regrouping import former_owners, inherit
 from mosformer.app.tasks import Report
 from mosformer.datasets.recordings import Folder, as_unicode, in_natural_order, joined_by_name, list_folder, walk
 from mosformer.datasets.source_files import SourceFile, recording_id
@@ -74,29 +75,34 @@ def propose(folder: StudyFolder, top: Path, report: Report) -> dict[str, Any]:
             why = as_unicode(describe(error)).removeprefix(as_unicode(f"{video}: "))
             left_out.append({"name": as_unicode(str(video.relative_to(top))), "kind": "damaged", "why": f"It {why}."})
     with folder.writing() as db:
-        cases = read_cases(db)
+        cases, owners = read_cases(db), former_owners(db)
         found_again = sum(
             _follow(folder, db, case, {each["id"]: path for path, each in files.items()}) for case in cases
         )
     in_study = {part["id"]: (case.name, folder.path / part["path"]) for case in read(folder) for part in case.parts}
     originals = {id: name for id, (name, _) in in_study.items()}
-    new, known = {}, 0
+    new, known = {}, {}
     for video in sorted(files, key=lambda video: (-len(video.parts), len(video.name))):  # A copy's name is longer.
         file = files[video]
         if file["id"] not in originals:
-            originals[file["id"]], new[video] = file["name"], file
+            originals[file["id"]] = file["name"]
+            new[video] = {**file, "was_in": owners[file["id"]].name if file["id"] in owners else ""}
         elif file["id"] in in_study and in_study[file["id"]][1] == video:
-            known += 1
+            known[video] = in_study[file["id"]][0]
         else:
             left_out.append({"name": file["name"], "kind": "copy", "why": f"It is a copy of {originals[file['id']]}."})
     groups = [group for each in folders for group in _groups(each, top, [v for v in each.videos if v in new])]
-    alone = {parts[0] for _, parts in groups if not parts[1:]}
-    numbered = [series for each in folders for series in numbered_alike([v for v in each.videos if v in alone])]
+    loose = {*known, *(parts[0] for _, parts in groups if not parts[1:])}
+    numbered = [series for each in folders for series in numbered_alike([v for v in each.videos if v in loose])]
     operations = [
-        {"name": name, "files": [new[video] for video in parts], "hints": _hints(parts, numbered, top, cases, folder)}
+        {
+            "name": name,
+            "files": [new[video] for video in parts],
+            "hints": _hints(parts, numbered, top, known),
+        }
         for name, (_, parts) in zip(_distinct_names(groups, cases), groups, strict=True)
     ]
-    return {"operations": operations, "left_out": left_out, "known": known, "found_again": found_again}
+    return {"operations": operations, "left_out": left_out, "known": len(known), "found_again": found_again}
 
 
 def read(folder: StudyFolder) -> list[Case]:
@@ -152,51 +158,51 @@ def _distinct_names(groups: Sequence[tuple[str, list[Path]]], cases: Sequence[Ca
         yield name
 
 
-def _hints(
-    parts: Sequence[Path], numbered: Sequence[Sequence[Path]], top: Path, cases: Sequence[Case], folder: StudyFolder
-) -> list[str]:
+def _hints(parts: Sequence[Path], numbered: Sequence[Sequence[Path]], top: Path, known: Mapping[Path, str]) -> list[str]:
+    """`known` has the files that are in the study, with their operations' names."""
     hints = Operation.of_files("", parts).flags()
-    if alike := [
-        as_unicode(each.name) for series in numbered if parts[0] in series for each in series if each != parts[0]
-    ]:
-        hints.append(f"may be one operation with {list_some(alike, 3)}")
-    if parts[0].parent != top:
-        beside = [case.name for case in cases if case.paths(folder)[0].parent == parts[0].parent]
-        hints += [f"lies beside {beside[0]}, which is in the study already"] if len(beside) == 1 else []
+    alike = [each for series in numbered if parts[0] in series for each in series if each != parts[0]]
+    if new := [as_unicode(each.name) for each in alike if each not in known]:
+        hints.append(f"may be one operation with {list_some(new, 3)}")
+    beside = [each for each in known if each.parent == parts[0].parent != top]
+    for names in ({known[each] for each in files if each in known} for files in (alike, beside)):
+        if len(names) == 1:
+            way = "If so, cancel, take that out, and add this folder again, which keeps its phases"
+            return [*hints, f"may be a part of {names.pop()}, which is in the study already. {way}"]
     return hints
 
 
-def add_operations(folder: StudyFolder, grouped: Sequence[Grouped]) -> None:
+def add_operations(folder: StudyFolder, grouped: Sequence[Grouped], report: Report) -> None:
+    with folder.reading() as db:
+        former = former_owners(db)
     rows = []
-    for each in grouped:
+    for index, each in enumerate(grouped):
+        report(f"Adding {each.name}", index / len(grouped))
         paths = [Path(str(file)) for file in each.files]
-        parts = [describe_part(folder, path) for path in paths]
-        rows.append((each.name, Operation.of_files(each.name, paths).id, parts))
+        parts, operation = [describe_part(folder, path) for path in paths], Operation.of_files(each.name, paths, True)
+        row: dict[str, Any] = {"name": each.name, "recording": operation.id, "parts": parts}
+        has_a_past = any(former[part["id"]].seconds for part in parts if part["id"] in former)
+        rows.append(row | _measure(operation, parts) if has_a_past else row)  # The others can wait.
     with folder.writing() as db:
-        cases = read_cases(db)
-        names, ids = {case.name.casefold() for case in cases}, {case.study_id for case in cases}
+        cases, everything = read_cases(db), read_every_case(db)
+        names, ids = {case.name.casefold() for case in cases}, {case.study_id for case in everything}
         owners = {part["id"]: case.name for case in cases for part in case.parts}
-        for name, recording, parts in rows:
-            if not name or name.casefold() in names:
+        earlier = {case.recording: case.id for case in everything}
+        for row in rows:
+            if not (name := row["name"]) or name.casefold() in names:
                 raise InputError(f"Two operations are called “{name}”." if name else "Each operation needs a name.")
-            for part in parts:
+            for part in row["parts"]:
                 if part["id"] in owners:
                     raise InputError(f"{name} has a file that is already a part of {owners[part['id']]}.")
                 owners[part["id"]] = name
             names.add(name.casefold())
-            ids.add(study_id := new_id(ids))
-            db.insert("operations", study_id=study_id, name=name, recording=recording, parts=parts)
-
-
-def remove_operation(db: Database, id: int) -> None:
-    """Take it out of the study, so that its files can be grouped in another way."""
-    if not (case := read_case(db, id)).is_removable:
-        raise InputError(
-            f"{case.name} has phases that someone gave it, which would be lost. To group its files in another way, "
-            "first click “Start over” or “Back to the model's phases” in the editor. To leave it out, exclude it there."
-        )
-    db.execute("DELETE FROM revisions WHERE operation = ?", [id])
-    db.execute("DELETE FROM operations WHERE id = ?", [id])
+            if id := earlier.get(row["recording"]):
+                db.update("operations", id, **row, taken_out=0, problem="")
+            else:
+                ids.add(study_id := new_id(ids))
+                id = db.insert("operations", study_id=study_id, **row)
+            if any(part["id"] in former for part in row["parts"]):
+                inherit(db, read_case(db, id), former)
 
 
 def measured(folder: StudyFolder, case: Case) -> Case:
@@ -204,24 +210,29 @@ def measured(folder: StudyFolder, case: Case) -> Case:
     if case.seconds:
         return case
     case.require_recording(folder)
-    operation = case.operation(folder, is_anonymous=True)
     try:
-        timed = operation.timed_parts
+        found = _measure(case.operation(folder, is_anonymous=True), case.parts)
     except InputError as error:
         with folder.writing() as db:
             db.update("operations", case.id, problem=as_unicode(str(error)))
         raise
+    with folder.writing() as db:
+        db.update("operations", case.id, **found, problem="")
+        return read_case(db, case.id)
+
+
+def _measure(operation: Operation, parts: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    timed = operation.timed_parts
     is_cut = any(
         not lengths_fit(length, max(each.playback.header.seconds, length), _STATED_LENGTH_TOLERANCE)
         for each in as_streams(timed)
         if (length := each.end - each.start) and not each.playback.header.is_broadcast
     )
-    flags = list(dict.fromkeys([*operation.flags(), *[BREAKS_OFF] * is_cut]))
-    parts = [{**part, "start": each.start} for part, each in zip(case.parts, timed, strict=True)]
-    seconds = max(math.ceil(timed[-1].end - ROUNDING_SLACK_SECONDS), 1)
-    with folder.writing() as db:
-        db.update("operations", case.id, parts=parts, seconds=seconds, flags=flags, problem="")
-        return read_case(db, case.id)
+    return {
+        "parts": [{**part, "start": each.start} for part, each in zip(parts, timed, strict=True)],
+        "seconds": max(math.ceil(timed[-1].end - ROUNDING_SLACK_SECONDS), 1),
+        "flags": list(dict.fromkeys([*operation.flags(), *[BREAKS_OFF] * is_cut])),
+    }
 
 
 def measure_all(folder: StudyFolder, then: Callable[[Case], None], report: Report) -> None:

@@ -17,7 +17,7 @@ from pydantic import TypeAdapter
 from werkzeug.local import LocalProxy
 from werkzeug.wsgi import FileWrapper
 
-from mosformer.app import analysis, editing, exports, imports, recordings
+from mosformer.app import analysis, editing, exports, imports, recordings, regrouping
 from mosformer.app.cases import Case, Track, queues, read_case, read_cases
 from mosformer.app.database import Database, StudyFolder
 from mosformer.app.phases import TypedPhase, published_phases, read_phases, shown_classes, write_phases
@@ -151,9 +151,14 @@ def propose() -> Json:
 
 @routes.post("/operations")
 def add_operations() -> Json:
-    recordings.add_operations(study.folder, _sent("operations", list[recordings.Grouped]))
-    study.measure()
-    return {}
+    folder, measure, grouped = study.folder, study.measure, _sent("operations", list[recordings.Grouped])
+
+    def work(report: Report) -> int:
+        recordings.add_operations(folder, grouped, report)
+        measure()
+        return len(grouped)
+
+    return asdict(study.tasks.start("addition", work))
 
 
 @routes.get("/missing")
@@ -162,9 +167,9 @@ def missing() -> Json:
 
 
 @routes.post("/operations/<int:id>/removal")
-def remove_operation(id: int) -> Json:
+def take_out(id: int) -> Json:
     with study.folder.writing() as db:
-        recordings.remove_operation(db, id)
+        regrouping.take_out(db, id)
     return {}
 
 

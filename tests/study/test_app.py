@@ -109,13 +109,48 @@ def test_numbered_loose_files_are_proposed_apart_with_a_hint_unless_patients_are
     }
 
 
-def test_an_operation_that_proves_wrongly_grouped_while_it_is_labelled_can_be_added_anew(app):
-    app.edit("Abel", course(1, 0), False)
-    with pytest.raises(Refused, match="Start over"):
-        app.post(f"{app.path_of('Abel')}/removal")
-    app.edit("Abel", None, False)
+def history(app, name):
+    return [row["action"] for row in app.get(f"{app.path_of(name)}/history", track="first")]
+
+
+def test_an_operation_that_is_taken_out_comes_back_as_it_was(app):
+    app.edit("Abel", course(1, 0))
+    row, path = app.rows["Abel"], app.path_of("Abel")
+    app.post(f"{path}/removal")
+    assert "Abel" not in app.rows
+    with pytest.raises(Refused, match="no longer in the study"):
+        app.get(path, mode="label")
+    app.add("recordings")
+    assert (app.rows["Abel"], history(app, "Abel")) == (row, ["An edit"])
+
+
+def test_each_file_keeps_its_phases_when_a_part_is_added_and_when_an_operation_is_split(empty):
+    app, corner = empty, [0.5, 0, 0.5, 0.25]
+    for number in (2, 3):
+        film(f"recordings/Abel part {number}.mp4", [(0, 2 * number)])
+    app.set_up()
+    app.edit("Abel", course(1, 0, 0, 3, 2, 5))
+    app.edit("Abel", course(3, 0), mode="second")
+    app.cover("Abel", own=[corner])
+    app.post(f"{app.path_of('Abel')}/remarks", field="note", was="", text="Bled", reviewer="Ann")
+    study_id, before = app.rows["Abel"]["study_id"], history(app, "Abel")
+
+    film("recordings/Abel part 1.mp4", [(0, 2)])
+    (proposed,) = app.post("proposals", path="recordings")["operations"]
+    assert proposed["hints"][0].startswith("may be a part of Abel")
     app.post(f"{app.path_of('Abel')}/removal")
-    assert [each["name"] for each in app.add("recordings")["operations"]] == ["Abel"]
+    app.add("recordings")
+    kept = [app.rows["Abel"][key] for key in ("status", "study_id", "note", "covers")]
+    assert (kept, history(app, "Abel")[1:]) == (["in progress", study_id, "Bled", [corner]], before)
+    assert app.open("Abel")["segments"] == course(-1, 0, 1, 2, 0, 5, 2, 7)
+    assert app.open("Abel", "second")["segments"] == course(-1, 0, 3, 2)
+
+    app.edit("Abel", course(3, 0, 1, 3, 0, 5, 2, 8))
+    app.post(f"{app.path_of('Abel')}/removal")
+    files = sorted(str(file.absolute()) for file in Path("recordings").iterdir())
+    app.post("operations", operations=[{"name": "Abel", "files": files[1:]}, {"name": "Berg", "files": files[:1]}])
+    assert [row["segments"] for row in app.rows.values()] == [course(3, 0, 1, 1, 0, 3, 2, 6), course(3, 0)]
+    assert (app.rows["Abel"]["study_id"], history(app, "Abel").count("Note: Bled")) == (study_id, 1)
 
 
 def test_a_missing_recording_is_named_and_found_again_and_a_copied_folder_is_a_backup(app):
@@ -145,12 +180,19 @@ def test_another_patients_file_in_a_recordings_place_is_never_played(app):
 
 def test_a_database_of_a_later_release_or_of_another_program_is_left_alone(empty):
     with empty.folder.writing() as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 99")
     with pytest.raises(InputError, match="upgrade mosformer"):
         App("study")
     empty.folder.file.write_text("no database" * 100)
     with pytest.raises(InputError, match="cannot be opened"):
         App("study")
+
+
+def test_a_database_of_version_1_opens(app):
+    with app.folder.writing() as db:
+        db.execute("ALTER TABLE operations DROP COLUMN taken_out")
+        db.execute("PRAGMA user_version = 1")
+    assert list(App("study").rows) == list(LENGTHS)
 
 
 def test_a_full_disk_is_said_in_plain_words_and_loses_nothing(app, monkeypatch):
@@ -429,6 +471,16 @@ def test_a_colleagues_work_clashes_with_edits_that_were_made_meanwhile(app):
     assert (app.rows["Abel"]["reviewer"], app.open("Berg")["segments"]) == ("Cy", course(1, 0))
     flags = sheet(app.export("results", with_names=True) / "durations.xlsx").Flags.dropna().to_dict()
     assert flags == {"Berg": "its first review has a clash that is not settled"}
+
+
+def test_a_colleagues_work_comes_in_though_one_of_its_operations_has_left_and_the_study_is_an_older_backup(app):
+    backup = App(shutil.copytree("study", "backup"))
+    app.edit("Abel", course(1, 0))
+    app.edit("Berg", course(1, 0))
+    first, _ = colleague_works_on(app.export("colleague", "Abel", "Berg", with_names=True))
+    backup.post(f"{backup.path_of(first['title'])}/removal")
+    found = backup.upload("imports", "work.json")
+    assert ([(row["name"], row["outcome"]) for row in found["rows"]], len(found["problems"])) == ([("Berg", "done")], 1)
 
 
 def test_a_colleagues_file_replaces_only_the_unfinished_work_that_it_goes_on_from(app):

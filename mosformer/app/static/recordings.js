@@ -53,7 +53,9 @@ export async function addRecordings() {
   const path = await chooseFolder();
   if (!path) return;
   const { operations, left_out, known, found_again } = await waitFor("Looking at the recordings", post("proposals", { path }));
+  const former = [...new Set(operations.flatMap(({ files }) => files.map(({ was_in }) => was_in)).filter(Boolean))];
   const news = [
+    former.length > 0 && h("p.notice.good", `The files of ${former.join(", ")} were in the study before. Each keeps its phases, however you group them.`),
     found_again > 0 && h("p.notice.good", `The missing recordings of ${counted(found_again, "operation")} were found here.`),
     known > 0 && h("p", `${counted(known, "file")} here ${known === 1 ? "is" : "are"} in the study already.`),
     left_out.length > 0 && h("div.notice", { id: "left-out" }, "These files are left out:",
@@ -63,7 +65,8 @@ export async function addRecordings() {
     await ask("There are no new operations here", news, undefined, "wide");
     return app.refresh();
   }
-  const act = () => post("operations", { operations: operations.map(({ name, files }) => ({ name, files: files.map((file) => file.path) })) });
+  const grouped = () => operations.map(({ name, files }) => ({ name, files: files.map((file) => file.path) }));
+  const act = () => waitFor("Adding the operations", post("operations", { operations: grouped() }));
   const lead = h("p", "Each block is one operation, and its files play in this order. Make sure that no block has two patients. The files themselves are never changed.");
   if (await ask("Check the operations", [lead, news, grouping(operations)], [CANCEL, { label: "Add these operations", act, isRisky: true }], "wide")) {
     toast(`${counted(operations.length, "operation")} added.`);

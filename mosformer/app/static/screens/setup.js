@@ -43,7 +43,10 @@ async function editPhases() {
 }
 
 async function remove({ id, name }) {
-  const text = h("p", "Its note and history are deleted, and its files stay where they are. Add their folder again to group them in another way.");
+  const text = [
+    h("p", "Its files stay where they are, and its phases, note and history come back when you add them again."),
+    h("p", "To add a forgotten part, or to change its name or the order of its parts, take it out and then add its folder again."),
+  ];
   await ask(`Take ${name} out of the study?`, text, [CANCEL, { label: "Take it out", act: () => post(`operations/${id}/removal`) }]);
   await app.refresh();
 }
