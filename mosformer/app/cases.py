@@ -1,6 +1,7 @@
 """What a study knows of each operation: its recording, the model's phases, and people's."""
 
 import sqlite3
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -221,6 +222,14 @@ def read_case(db: Database, id: int) -> Case:
     for case in read_cases(db, id):
         return case
     raise InputError("This operation is no longer in the study.")
+
+
+def by_any_name(cases: Sequence[Case]) -> dict[str, Case]:
+    """A user's file may call an operation by its name, by its study id, or by the name of its only file."""
+    stems = [(Path(case.parts[0]["path"]).stem, case) for case in cases]
+    uses = Counter(stem for stem, _ in stems)
+    files = {stem: case for stem, case in stems if uses[stem] == 1 and not case.parts[1:]}
+    return files | {case.study_id: case for case in cases} | {case.name: case for case in cases}
 
 
 def read_confidences(db: Database, case: Case) -> NDArray[np.float32]:

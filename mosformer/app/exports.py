@@ -324,13 +324,6 @@ def key_as_csv(folder: StudyFolder, cases: Sequence[Case]) -> bytes:
     return _as_csv([list(rows[0]), *(list(row.values()) for row in rows)] if rows else [["study_id", "name"]])
 
 
-def empty_sheet_of_groups(cases: Sequence[Case]) -> io.BytesIO:
-    rows: list[workbook.Row] = [[case.name, case.study_id] for case in cases]
-    workbook.save_sheets(file := io.BytesIO(), {"Groups": [["Operation", "Study id", "Surgeon", "Level"], *rows]})
-    file.seek(0)
-    return file
-
-
 def _as_csv(rows: Sequence[Sequence[str]]) -> bytes:
     csv.writer(text := io.StringIO()).writerows([list(map(inert, row)) for row in rows])
     return text.getvalue().encode("utf-8-sig")  # as Excel needs it

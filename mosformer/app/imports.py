@@ -1,10 +1,8 @@
-"""Bringing in files from elsewhere: labels, corrections, a colleague's work, a key of study ids, a sheet of groups."""
+"""Bringing in files from elsewhere: labels, corrections, a colleague's work, and a key of study ids."""
 
 import json
 import logging
 import re
-import unicodedata
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -15,7 +13,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from mosformer.app.cases import OUTSIDE_MODEL, Case, Track, read_case, read_cases, read_every_case, thinned
+from mosformer.app.cases import OUTSIDE_MODEL, Case, Track, by_any_name, read_case, read_cases, read_every_case, thinned
 from mosformer.app.database import Database, StudyFolder
 from mosformer.app.editing import Edit, Reviewer, open_clashes, save_edit
 from mosformer.app.phases import NOT_SURGERY_ID, Phase, read_classes
@@ -28,10 +26,9 @@ from mosformer.config.splits import RandomSplits
 from mosformer.datasets.corrections import final_correction, is_correction, read_correction
 from mosformer.datasets.labels.names import match_names, plain
 from mosformer.datasets.labels.reading import Labelled, parse_label_file, read_labelled
-from mosformer.datasets.labels.table import MAX_TITLE_ROWS, Grid, read_grids
 from mosformer.datasets.source_files import SourceFile
 from mosformer.datasets.video.playback import open_video
-from mosformer.errors import Findings, InputError, list_some, noting
+from mosformer.errors import Findings, InputError, noting
 from mosformer.formats.files import Format
 from mosformer.formats.phases import NOT_SURGERY, QUIET_MISMATCH_SECONDS, UNLABELLED, Phases, ended_at, lengths_fit
 from mosformer.study.ids import ids_in_key, is_key, new_id
@@ -150,11 +147,7 @@ class Import:
 
     def _read_labels(self, files: Sequence[Path], report: Report) -> None:
         """Sort the files into those that name their operations, and those that are named after one."""
-        names = {case.study_id: case for case in self.cases} | {case.name: case for case in self.cases}
-        stems = Counter(Path(case.parts[0]["path"]).stem for case in self.cases)
-        for case in (case for case in self.cases if not case.parts[1:]):
-            if stems[stem := Path(case.parts[0]["path"]).stem] == 1:
-                names.setdefault(stem, case)
+        names = by_any_name(self.cases)
         claims: dict[bool, dict[str, SourceFile]] = {True: {}, False: {}}
         marks_not_surgery = False
         for index, file in enumerate(map(SourceFile, files)):
@@ -284,64 +277,3 @@ def _for_the_form(problem: str, places: set[str]) -> str:
         problem = problem.replace(place, "")
     problem = re.sub(r"\. For a format that is not built in, .*", "", problem)
     return re.sub(r"`labels\.([\w.]+)(?:: ([^`]*))?`", as_field, problem)
-
-
-def attach_groups(db: Database, file: Path) -> dict[str, Any]:
-    """Read a sheet with a row for each operation and a column for each way to group them. It replaces the last one."""
-    cases = read_cases(db)
-    names = {case.study_id: case for case in cases} | {case.name: case for case in cases}
-    dataset = load_dataset("cholec80")  # Any will do, for the ways in which a name may be spelt.
-
-    def operations_in(grid: Grid) -> tuple[int, dict[str, list[str]]]:
-        """Find the column that names the most operations, outright if any does, since a running number fits too."""
-        cells = [
-            [row[at].strip() for row in grid.rows if row[at:]] for at in range(max(map(len, grid.rows), default=0))
-        ]
-        found = [match_names(filter(None, column), names, dataset) for column in cells]
-        scores = [(sum(name in each[name] for name in each), len(each)) for each in found]
-        return max(enumerate(found), key=lambda pair: scores[pair[0]], default=(0, {}))
-
-    try:
-        grids = read_grids(SourceFile(file), None, lambda grid: bool(operations_in(grid)[1]))
-        grid = next((grid for grid in grids if operations_in(grid)[1]), None)
-    except InputError as error:
-        raise InputError(
-            str(error).replace("choose one in `labels.sheet`", "save the one with the groups alone")
-        ) from None
-    if not grid:
-        raise InputError(f"{file}: no column has the names or study ids of this study's operations")
-    key, matches = operations_in(grid)
-    by_cell = {cell: names[name] for name, cells in matches.items() for cell in cells}
-    rows = [[" ".join(unicodedata.normalize("NFC", cell).split()) for cell in row] for row in grid.rows]
-    owners = [by_cell.get(row[key].strip()) if row[key:] else None for row in grid.rows]
-    first = next(at for at, owner in enumerate(owners) if owner)
-    above = [at for at in range(min(first, MAX_TITLE_ROWS)) if rows[at][key:] and sum(map(bool, rows[at])) > 1]
-    if not above:
-        raise InputError(f"{file}: needs a row of headings, and a column such as “Surgeon” beside the operations")
-    top = max(above, key=lambda at: sum(map(bool, rows[at])))
-    columns = {at: heading for at, heading in enumerate(rows[top]) if heading and at != key}
-    if twice := [heading for heading, uses in Counter(columns.values()).items() if uses > 1]:
-        raise InputError(f"{file}: has two columns headed “{twice[0]}”")
-    groups: dict[int, dict[str, str]] = {}
-    spellings: dict[tuple[int, str], str] = {}  # “resident” and “Resident” are one group
-    for number, (row, owner) in enumerate(zip(rows, owners, strict=True)):
-        if owner:
-            if any(row[len(rows[top]) :]) and grid.split_at_spaces:
-                raise InputError(f"{grid.place(number)}: has more cells than there are headings; save it as a workbook")
-            cells = {at: row[at] for at in columns if row[at:] and row[at]}
-            own = {columns[at]: spellings.setdefault((at, cell.casefold()), cell) for at, cell in cells.items()}
-            if groups.setdefault(owner.id, own) != own:
-                raise InputError(f"{grid.place(number)}: {owner.name} has another row, with other groups")
-    for case in cases:
-        db.update("operations", case.id, groups=groups.get(case.id, {}))
-    # A column that only repeats the operations is no way to group them, and may hold their names.
-    kept = [
-        heading
-        for heading in columns.values()
-        if any(groups.get(case.id, {}).get(heading, case.name) not in (case.name, case.study_id) for case in cases)
-    ]
-    distinct = {heading: len({own[heading] for own in groups.values() if heading in own}) for heading in kept}
-    kept.sort(key=lambda heading: not 1 < distinct[heading] < len(groups))  # The first is shown by default.
-    db.set_setting("group_columns", kept)
-    unknown = [row[key] for row, owner in list(zip(rows, owners, strict=True))[top + 1 :] if not owner and row[key:]]
-    return {"matched": len(groups), "columns": kept, "unknown": list_some(list(filter(None, unknown)))}

@@ -17,7 +17,7 @@ from pydantic import TypeAdapter
 from werkzeug.local import LocalProxy
 from werkzeug.wsgi import FileWrapper
 
-from mosformer.app import analysis, editing, exports, imports, recordings, regrouping
+from mosformer.app import analysis, editing, exports, groups, imports, recordings, regrouping
 from mosformer.app.cases import Case, Track, queues, read_case, read_cases
 from mosformer.app.database import Database, StudyFolder
 from mosformer.app.phases import TypedPhase, published_phases, read_phases, shown_classes, write_phases
@@ -316,7 +316,7 @@ def attach_groups() -> Json:
     place, files = _uploaded()
     try:
         with study.folder.writing() as db:
-            return imports.attach_groups(db, files[0] if files else abort(400))
+            return groups.attach(db, files[0] if files else abort(400))
     except InputError as error:
         raise InputError(str(error).replace(f"{files[0].parent}/", "")) from None
     finally:
@@ -330,7 +330,7 @@ def _comparison() -> analysis.GroupComparison:
 
 
 @routes.get("/groups")
-def groups() -> Json:
+def comparison() -> Json:
     return _comparison().as_json()
 
 
@@ -343,7 +343,7 @@ def figure() -> Response:
 
 @routes.get("/groups.xlsx")
 def empty_sheet() -> Response:
-    sheet = exports.empty_sheet_of_groups(recordings.read(study.folder))
+    sheet = groups.empty_sheet(recordings.read(study.folder))
     return send_file(sheet, as_attachment=True, download_name="groups.xlsx")
 
 

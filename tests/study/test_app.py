@@ -12,7 +12,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from mosformer.app import worker
+from mosformer.app import recordings, worker
 from mosformer.app.database import StudyFolder
 from mosformer.app.training import Trainer, latest_model
 from mosformer.errors import InputError
@@ -351,6 +351,22 @@ def test_the_workbook_keeps_the_kinds_apart_and_a_new_model_changes_no_review_an
     assert {file: file.read_bytes() for file in first.iterdir()} == before
     with zipfile.ZipFile(second / "durations.xlsx") as packed:
         assert not re.search("|".join(LENGTHS), "".join(packed.read(name).decode() for name in packed.namelist()))
+
+
+def test_a_running_number_is_never_taken_for_the_operations_of_a_sheet_of_groups(empty):
+    for number in (1, 2, 3):
+        film(f"recordings/video0{number}.mp4", [(0, number)])
+    empty.set_up()
+
+    def levels(heading, name):
+        rows = [f"{at},{name.format(number)},level {number}" for at, number in enumerate([3, 1, 2], start=1)]
+        Path("groups.csv").write_text("\n".join([f"No.,{heading},Level", *rows]))
+        empty.upload("groups", "groups.csv")
+        return [case.groups["Level"] for case in recordings.read(empty.folder)]
+
+    assert levels("Recording", "video0{}.mp4") == levels("Case", "{}") == ["level 1", "level 2", "level 3"]
+    with pytest.raises(Refused, match="columns 1 and 2 could both"):
+        levels("ID", "{}")
 
 
 def test_a_column_of_patients_names_does_not_become_the_groups_of_an_export(app):
