@@ -55,12 +55,12 @@ class Outcome(NamedTuple):
 
 
 def compare_samples(samples: Sequence[Sample]) -> Outcome | None:
-    """Test two groups by Mann and Whitney, and more by Kruskal and Wallis. Empty groups do not count."""
-    samples = [sample for sample in samples if len(sample)]
+    """Test two groups by Mann and Whitney, and more by Kruskal and Wallis. That holds even if some are empty."""
+    groups, samples = len(samples), [sample for sample in samples if len(sample)]
     values = [value for sample in samples for value in sample]
     if len(samples) < 2 or len(set(values)) < 2:
         return None
-    if len(samples) > 2:
+    if groups > 2:
         return Outcome("Kruskal\N{EN DASH}Wallis H", *map(float, stats.kruskal(*samples)))
     is_exact = len(set(values)) == len(values) and max(map(len, samples)) < _MOST_FOR_AN_EXACT_TEST
     found = stats.mannwhitneyu(*samples, method="exact" if is_exact else "asymptotic")

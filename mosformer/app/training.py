@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from threading import Lock
@@ -224,7 +225,7 @@ def describe_training(db: Database, cases: Sequence[Case]) -> dict[str, Any]:
         "labelled": labelled,
         "fewest": FEWEST_LABELLED,
         "advised": FEWEST_HELD_OUT,
-        "advice": _advice(labelled, model if is_current else None),
+        "advice": _advice(cases, model if is_current else None),
         "is_current": is_current,
         "takes": rough_duration(expected_seconds(cases, model)),
         "to_recognise": len(to_recognise(cases, model if is_current else None)),
@@ -235,17 +236,25 @@ def describe_training(db: Database, cases: Sequence[Case]) -> dict[str, Any]:
     }
 
 
-def _advice(labelled: int, model: TrainedModel | None) -> str:
-    if labelled < FEWEST_HELD_OUT:
-        more = counted(FEWEST_HELD_OUT - labelled, "more operation" if labelled else "operation")
+def _advice(cases: Sequence[Case], model: TrainedModel | None) -> str:
+    """`model` is one that has learnt from all present labels, if there is one."""
+    counts = Counter(case.status for case in cases)
+    labelled, left = counts["labelled"], counts["unlabelled"] + counts["predicted"] + counts["in progress"]
+    if (wanted := FEWEST_HELD_OUT - labelled) > 0:
+        more = counted(wanted, "more operation" if labelled else "operation")
+        first = f"Label {more}." if left >= wanted else f"Add more recordings, and label {more}."
+        if model:
+            return f"{first} Then train again: it takes {FEWEST_HELD_OUT} to tell how far a model's durations are off."
         can = "You can train now" if labelled >= FEWEST_LABELLED else f"A model can be trained from {FEWEST_LABELLED}"
-        return f"Label {more}. {can}, but it takes {FEWEST_HELD_OUT} to tell how far its durations are off."
+        return f"{first} {can}, but it takes {FEWEST_HELD_OUT} to tell how far its durations are off."
     if not model:
         return "You have labelled enough operations to train a model, and to tell how far its durations are off."
-    if model.needs_review:
+    if model.needs_review and left > FEWEST_HELD_OUT:
         return (
             f"Review {FEWEST_HELD_OUT} more operations, the most doubtful first, and train again to improve the model."
         )
+    if model.needs_review and left:
+        return f"Review the {counted(left, 'remaining operation')}."
     return "You need not label any more operations."
 
 

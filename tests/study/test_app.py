@@ -14,7 +14,7 @@ import pytest
 
 from mosformer.app import recordings, worker
 from mosformer.app.database import StudyFolder
-from mosformer.app.training import Trainer, latest_model
+from mosformer.app.training import Trainer, _advice, latest_model
 from mosformer.errors import InputError
 from mosformer.study import copies
 from tests.study.client import ADDRESS, App, Refused, course, eventually
@@ -237,6 +237,14 @@ def test_the_verdict_follows_phases_that_are_renamed_or_added_and_the_model_that
     model = app.get("study")["training"]["model"]
     assert model["needs_review"]
     assert model["verdict"].endswith("before you added d.")
+
+
+def test_the_advice_asks_for_nothing_that_is_done_or_cannot_be_done(app):
+    for name in ("Abel", "Berg", "Costa"):
+        app.edit(name, course(1, 0))
+    cases = recordings.read(app.folder)
+    assert _advice(cases, None).startswith("Add more recordings, and label 2 more operations. You can train")
+    assert "Then train again" in _advice(cases, Mock())
 
 
 def test_an_operation_whose_recognition_failed_is_tried_again(app, monkeypatch):

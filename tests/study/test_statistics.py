@@ -28,7 +28,7 @@ def test_limits_of_bland_and_altman_1986():
 def test_mann_whitney_of_hollander_and_wolfe_1973():
     """Their permeabilities of the chorioamnion, which R's manual repeats, give a one-sided p of 0.1272."""
     at_term = [0.80, 0.83, 1.89, 1.04, 1.45, 1.38, 1.91, 1.64, 0.73, 1.46]
-    _, statistic, p = compare_samples([at_term, [], [1.15, 0.88, 0.90, 0.74, 1.21]])
+    _, statistic, p = compare_samples([at_term, [1.15, 0.88, 0.90, 0.74, 1.21]])
     assert (statistic, p / 2) == pytest.approx((35, 0.1272), abs=5e-5)
 
 
@@ -37,6 +37,7 @@ def test_kruskal_wallis_of_hollander_and_wolfe_1973():
     _, statistic, p = compare_samples([[2.9, 3.0, 2.5, 2.6, 3.2], [3.8, 2.7, 4.0, 2.4], [2.8, 3.4, 3.7, 2.2, 2.0]])
     assert (statistic, p) == pytest.approx((0.77143, 0.68), abs=5e-5)
     assert compare_samples([[1, 1], [1], [1]]) is None
+    assert compare_samples([[1, 2], [], [3]]).test.startswith("Kruskal"), "as the figure's caption says"
 
 
 @pytest.mark.parametrize(("count", "ranks"), [(5, None), (6, (1, 6)), (10, (2, 9)), (20, (6, 15)), (100, (40, 61))])

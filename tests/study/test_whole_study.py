@@ -179,6 +179,7 @@ def test_from_an_empty_folder_to_the_figure(open_browser, tmp_path, monkeypatch)
         click(browser, "#study-ids")
         click(browser, "#export")
         workbook, figure = (downloaded(browser, "#exports a", name) for name in ("durations.xlsx", "groups.png"))
+        assert find(browser, "#study-ids").is_selected()
 
     table, (first, second, third) = sheet(workbook), LENGTHS[reviewed]
     assert table.Status.to_dict() == dict.fromkeys(labelled[1:], "labelled") | {

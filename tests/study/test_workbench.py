@@ -34,6 +34,7 @@ def test_an_edit_made_while_a_clash_is_being_fetched_replaces_nothing(browser, t
         browser.execute_script("release()")
         click(browser, "button", "Keep A")
         find(browser, ".version", "begins at 0:00:01")
+        find(browser, "tr", "0:00:019 s")
         assert app.open("Abel")["segments"] == course(3, 0)
         click(browser, "button", "Keep B")
         wait_for(browser, lambda: app.open("Abel")["segments"] == course(1, 0, 2, 1))

@@ -2,7 +2,10 @@
 import { app, card, check, meter } from "./parts.js";
 import { post } from "./server.js";
 
-export const naming = { with_names: false };
+// Names that were wanted in one export must not slip into the next.
+let withNames = false;
+addEventListener("hashchange", () => (withNames = false));
+
 const KINDS = { results: "Results", videos: "Videos", colleague: "Folder for a colleague" };
 let bars = new Map();
 addEventListener("activity", () => {
@@ -13,11 +16,11 @@ addEventListener("activity", () => {
 });
 
 export function namingCheck() {
-  return check("Use study ids in place of names", !naming.with_names, (isChecked) => (naming.with_names = !isChecked), { id: "study-ids" });
+  return check("Use study ids in place of names", !withNames, (isChecked) => (withNames = !isChecked), { id: "study-ids" });
 }
 
 export async function startExport(request) {
-  const { unreviewed } = await post("exports", { ...naming, ...request });
+  const { unreviewed } = await post("exports", { ...request, with_names: withNames });
   if (unreviewed) {
     const text = [
       h("p", "Nobody has marked what is not surgery in these operations. Their videos may show faces or names, such as when the camera is outside the body:"),
@@ -25,8 +28,9 @@ export async function startExport(request) {
     ];
     const choices = [CANCEL, { label: "Export them all the same", value: true, isRisky: true }];
     if (!(await ask("These videos may show faces or names", text, choices))) return;
-    await post("exports", { ...naming, ...request, accepts_unreviewed: true });
+    await post("exports", { ...request, with_names: withNames, accepts_unreviewed: true });
   }
+  withNames = false;
   await app.refresh();
   document.getElementById("exports")?.scrollIntoView({ block: "nearest", behavior: "smooth" });
 }

@@ -9,6 +9,13 @@ function askForVideo(path) {
   return get(`${path}/video`).catch(({ message }) => ({ sources: [], problem: message }));
 }
 
+// The stretches in which two versions have different phases. A few seconds would not show in their stripes.
+function differences(versions, seconds) {
+  const starts = [...new Set(versions.flat().map(({ start }) => start))].sort((one, other) => one - other);
+  const phasesAt = (second) => versions.map((segments) => segments.findLast(({ start }) => start <= second).phase);
+  return starts.map((start, at) => ({ start, end: starts[at + 1] ?? seconds, ids: phasesAt(start) })).filter(({ ids }) => ids[0] !== ids[1]);
+}
+
 export class Workbench {
   static async open(mode, id) {
     if (!(await reviewer.needed())) return null;
@@ -27,7 +34,7 @@ export class Workbench {
     this.status = h("span.state", { id: "status", role: "status" });
     this.notice = h("p.notice.across", { id: "notice", hidden: true, role: "alert" });
     this.remarks = h("p.notice.across.remarks");
-    this.warn = (event) => this.unsent.length && event.preventDefault();
+    this.warn = (event) => (this.unsent.length || this.hasFailed) && event.preventDefault();
   }
 
   showIn(root) {
@@ -169,9 +176,16 @@ export class Workbench {
         const version = (letter, revision) => h("div.version",
           h("p", h("strong", `${letter}: ${revision.reviewer}`), h("span.small", ` ${moment(revision.time)} · ${revision.action}`)),
           stripes(this.stateOf(revision).segments, seconds, phases));
+        const phaseIn = (at) => ({ ids }) => {
+          const { colour, name } = phases.find(({ id }) => id === ids[at]) ?? UNLABELLED;
+          return [swatch(colour), ` ${name}`];
+        };
+        const columns = [["They differ from", ({ start }) => clock(start)], ["For", ({ start, end }) => duration(end - start)], ["A", phaseIn(0)], ["B", phaseIn(1)]];
+        const rows = differences([head, aside].map((each) => this.stateOf(each).segments), seconds);
         const takes_it = await ask("Two versions of this operation", [
           h("p", "B was made without knowing of A. Choose the one that stands. The other stays in the history."),
           version("A", head), version("B", aside),
+          rows.length ? table("", columns, rows) : h("p", "Their phases are the same."),
         ], [{ label: "Decide later" }, { label: "Keep A", value: false }, { label: "Keep B", value: true, isRisky: true }], "wide");
         if (takes_it === undefined) return this.tell("This is version A. The clash is still open. ", button("Settle it", () => this.settle()));
         await post(`${this.path}/clashes/${aside.id}`, { track, base: head.id, takes_it, reviewer: reviewer.name });
@@ -188,7 +202,7 @@ export class Workbench {
     this.isFinishing = true;
     try {
       if (!(await this.editor.isComplete())) return;
-      const isSaved = this.isDone && !this.unsent.length ? true : await this.save(`Marked as ${this.finishWord}`, { is_done: true });
+      const isSaved = (this.isDone && !this.unsent.length && !this.hasFailed) || await this.save(`Marked as ${this.finishWord}`, { is_done: true });
       if (!isSaved || !this.isDone) return;
       toast(`${this.data.title} is ${this.finishWord}.`);
       await this.goOn(true);
