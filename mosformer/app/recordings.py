@@ -158,7 +158,9 @@ def _distinct_names(groups: Sequence[tuple[str, list[Path]]], cases: Sequence[Ca
         yield name
 
 
-def _hints(parts: Sequence[Path], numbered: Sequence[Sequence[Path]], top: Path, known: Mapping[Path, str]) -> list[str]:
+def _hints(
+    parts: Sequence[Path], numbered: Sequence[Sequence[Path]], top: Path, known: Mapping[Path, str]
+) -> list[str]:
     """`known` has the files that are in the study, with their operations' names."""
     hints = Operation.of_files("", parts).flags()
     alike = [each for series in numbered if parts[0] in series for each in series if each != parts[0]]
