@@ -51,6 +51,7 @@ FILES = {
     "parts/__init__.py": "from .blocks import *\n",
     "parts/blocks.py": "class Block:\n    def __init__(self, cfg):\n        self.count = cfg.depth\n",
     "heads/small.py": "def build():\n    return 1\n",
+    "wave.py": "def length():\n    return 1\n",
     "calm.py": "def helper():\n    return 1\n",
     "patching.py": "import torch\ntorch.set_default_dtype(torch.float64)\n",
 }
@@ -192,6 +193,11 @@ def test_code_that_is_looked_up_by_name_counts(changes, line):
 )
 def test_a_module_that_is_chosen_by_name_counts(changes, line):
     assert changes(("heads/small.py", "return 1", "return 2"), before=[in_network(line)]) == ["heads.small"]
+
+
+def test_a_module_with_the_name_of_one_of_pythons_counts(changes, monkeypatch):
+    monkeypatch.delitem(sys.modules, "wave", raising=False)
+    assert changes(("wave.py", "return 1", "return 2"), before=[in_network("import wave; wave.length()")]) == ["wave"]
 
 
 def test_a_class_that_a_metaclass_may_register_counts(changes):

@@ -4,12 +4,13 @@ import ast
 import re
 import sys
 from collections.abc import Sequence
-from functools import cache
+from pathlib import Path
 
 from mosformer.config.section import OWN_NAME
 from mosformer.own_code.modules import IMPORTERS, Dotted, Fields, Module, Statement, dotted, read_module, source_file
 
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
+_STANDARD_LIBRARY = Path(ast.__file__).parent
 # Importing these, or deriving a class from one of theirs, is known to register and to patch nothing.
 _FAMILIAR = {*sys.stdlib_module_names, "mosformer", "numpy", "pydantic", "timm", "torch", "torchvision"}
 # With these, code can get at what it does not name.
@@ -52,10 +53,8 @@ class Reach:
 
     def _own(self, name: Dotted) -> Module | None:
         if name not in self._found:
-            package, is_named = name[0], name[0] in self._named_packages
-            is_theirs = package != "mosformer" and (is_named or not _is_library(package))
-            file = source_file(".".join(name)) if is_theirs else None
-            is_own = file and (is_named or _LIBRARY_FOLDERS.isdisjoint(file.parts))
+            file = None if name[0] == "mosformer" else source_file(".".join(name))
+            is_own = file and (name[0] in self._named_packages or not _is_library(file))
             self._found[name] = read_module(".".join(name), file, self._without) if file and is_own else None
         return self._found[name]
 
@@ -133,10 +132,9 @@ class Reach:
                     self._take(other)
 
 
-@cache
-def _is_library(package: str) -> bool:
-    file = source_file(package)
-    return package in sys.stdlib_module_names or bool(file and _LIBRARY_FOLDERS.intersection(file.parts))
+def _is_library(file: Path) -> bool:
+    """This goes by the file's place, since a user's `sched.py` is found before Python's own."""
+    return file.is_relative_to(_STANDARD_LIBRARY) or not _LIBRARY_FOLDERS.isdisjoint(file.parts)
 
 
 def _parts(name: str) -> tuple[Dotted, Dotted]:
