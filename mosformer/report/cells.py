@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, product
 from string import ascii_letters
 from typing import NamedTuple
 
@@ -121,7 +121,8 @@ class Table:
     def notes(self) -> dict[str, str]:
         """Give each note a mark, in the order in which they come up."""
         notes = dict.fromkeys(note for line in self.lines for note in line.notes)
-        return dict(zip(notes, ascii_letters, strict=False))
+        marks = map("".join, product(["", *ascii_letters], ascii_letters))  # Each tuned row may have a note of its own.
+        return dict(zip(notes, marks, strict=False))
 
     def marks(self, line: Line) -> str:
         return ",".join(sorted(self.notes[note] for note in line.notes))

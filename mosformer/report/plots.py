@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -109,10 +108,10 @@ def draw_label_curve(comparison: Comparison, stale: Collection[str], *paths: Pat
 
 def _draw_label_curves(curves: Mapping[str, LabelCurve], figure: SubFigure) -> style.Keys:
     axes, keys = figure.subplots(), {}
-    for (name, curve), (colour, marker) in zip(curves.items(), cycle(style.LOOKS)):
+    for (name, curve), look in zip(curves.items(), style.line_looks(), strict=False):
         mean, low, high = np.array([(np.mean(runs), min(runs), max(runs)) for runs in curve.values()]).T
-        (keys[name],) = axes.plot(list(curve), mean, color=colour, marker=marker, linewidth=0.9, markersize=3)
-        axes.fill_between(list(curve), low, high, color=colour, alpha=0.15, linewidth=0)
+        (keys[name],) = axes.plot(list(curve), mean, **look)
+        axes.fill_between(list(curve), low, high, color=look["color"], alpha=0.15, linewidth=0)
     counts = sorted({count for curve in curves.values() for count in curve})
     has_bands = any(len(runs) > 1 for curve in curves.values() for runs in curve.values())
     bands = ". Bands run from the lowest run to the highest" if has_bands else ""

@@ -4,10 +4,10 @@ import io
 import json
 import math
 import textwrap
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate, cycle, pairwise, product
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import matplotlib
 import seaborn as sns
@@ -107,6 +107,12 @@ def sheet_of(layout: Layout) -> Sheet:
 def colours(count: int) -> list[str]:
     """Return a colour for each phase. The first twelve are always the same."""
     return [*_COLOURS, *sns.color_palette("husl", max(count - len(_COLOURS), 1)).as_hex()][:count]
+
+
+def line_looks() -> Iterator[dict[str, Any]]:
+    """Yield the look of one line after another. Each round of the colours has other dashes."""
+    for dashes, (colour, marker) in cycle(product(("-", "--", ":", "-."), LOOKS)):
+        yield {"color": colour, "marker": marker, "linestyle": dashes, "linewidth": 0.8, "markersize": 3}
 
 
 def panel_title(panel: Panel) -> str:

@@ -181,10 +181,11 @@ class Tables:
                 yield line._replace(notes=[*line.notes, f"Trained on {_hardware(row)}."]) if has_note else line
 
         caption = (
-            "Accuracy is in percent. Parameters and operations are those of all stages, and operations are those of "
-            "the matrix products and convolutions for one second of video. Training time is that of one run, with its "
-            "earlier stages and validation, but without computing features or cross-fitted copies. A live frame is "
-            "the median time to recognise one more second. Times vary from run to run, so none is marked as the best."
+            "Accuracy is in percent. Parameters, operations and live frames are those of a row's first model, with all "
+            "its stages. Operations are the matrix products and convolutions for one second of video. Training time is "
+            "that of one run, with its earlier stages and validation, but without computing features or cross-fitted "
+            "copies. A live frame is the median time to recognise one more second. Times vary from run to run, so none "
+            "is marked as the best."
         )
         remarks = [f"Trained on {each}." for each in hardware if len(hardware) == 1]
         if measured["models"]:

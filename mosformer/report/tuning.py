@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import cycle, groupby
+from itertools import groupby
 from pathlib import Path
 from statistics import stdev
 
@@ -91,12 +91,12 @@ def _draw(grid: Grid, settings: GridSettings, figure: SubFigure) -> style.Keys:
     axes, scores, metric = figure.subplots(), read_point_scores(grid.scores), settings.metric
     setting, best = next(iter(grid.points[0])), rank_points(scores, settings)[0]
     keys: dict[str, Artist] = {}
-    for (name, indices), (colour, marker) in zip(_curves(grid).items(), cycle(style.LOOKS)):
+    for (name, indices), look in zip(_curves(grid).items(), style.line_looks(), strict=False):
         means = [mean_score(scores[index], metric) for index in indices]
-        (keys[name],) = axes.plot(means, color=colour, marker=marker, linewidth=0.8, markersize=3)
+        (keys[name],) = axes.plot(means, **look)
         for place, index in enumerate(indices):
             seeds = [seed[metric] for seed in scores[index] if metric in seed]
-            axes.vlines(place, min(seeds, default=0), max(seeds, default=0), color=colour, linewidth=0.6)
+            axes.vlines(place, min(seeds, default=0), max(seeds, default=0), color=look["color"], linewidth=0.6)
             if index == best:
                 (star,) = axes.plot(place, means[place], "k*", markersize=11, fillstyle="none", markeredgewidth=0.7)
         axes.set_xticks(range(len(indices)), [_tick(grid.points[index][setting]) for index in indices])

@@ -1,6 +1,7 @@
 import csv
 import io
 import re
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +14,11 @@ from mosformer.errors import InputError
 from mosformer.evaluation.results import Results
 from mosformer.formats.tables import split_path, write_label_table
 from mosformer.plan.plan import Plan
+from mosformer.report.cells import Block, Line, Table
 from mosformer.report.latex import compile_tables, to_latex
 from mosformer.report.page import render_page
 from mosformer.report.phase_figures import choose_videos
+from mosformer.report.style import line_looks
 from mosformer.report.table_files import to_csv, to_markdown
 from mosformer.report.tables import table_names
 from tests.report.support import make_up
@@ -319,6 +322,16 @@ def test_each_phase_and_the_confusion_matrix_are_in_the_tables_and_the_metrics(t
     metrics = pd.read_parquet("metrics.parquet").query("split == 'test' and protocol == 'pooled'").set_index("metric")
     assert metrics.value[["recall_P1", "f1_P2", "confusion_P1_P2", "confusion_P2_P1"]].tolist() == [50, 80, 2, 0]
     assert not {"recall_P3", "duration_bias"} & set(metrics.index)
+
+
+def test_a_table_can_have_more_notes_than_there_are_letters():
+    lines = [Line(["E"], [f"It is the best at a rate of {rate}."]) for rate in range(60)]
+    table = Table("table1", "", "", ["Method"], [Block(None, lines)])
+    assert len({table.marks(line) for line in lines}) == 60
+
+
+def test_no_two_curves_look_alike_when_every_method_has_one():
+    assert len({tuple(look.values()) for look in islice(line_looks(), 16)}) == 16
 
 
 def test_a_variants_ticks_hold_for_each_number_of_training_videos(tables):
