@@ -80,6 +80,10 @@ def test_a_tuned_row_is_its_best_point_and_only_that_is_tested(here):
     # It had been trained on these very videos when it was tried.
     assert run.folder.model.samefile(plan.twins[run].folder.model)
 
+    captioned = plan_here(latex={"captions": {"tuning": "Our rates"}, "labels": {"tuning": "tab:rates"}})
+    report_tuning(grids_job(captioned, captioned.grids("tables")), Path("tuning.tex"))
+    assert all(each in Path("tuning.tex").read_text() for each in (r"\caption{Our rates.", r"\label{tab:rates}"))
+
     fixed = TCN | {"training": TCN["training"] | {"learning_rate": 0.02}}
     assert not TrainStage(plan_here(use_variants="fixed", variants={"fixed": fixed})).pending
 
@@ -138,6 +142,17 @@ def test_the_cross_fitted_copies_of_the_best_point_are_not_trained_twice(here):
     usual = [run for run in plan.runs.values() if not run.fold.is_for_tuning]
     assert sum(bool(run.training.leaves_out) for run in usual) == 2
     assert [plan.twins[run].training for run in usual] == [run.training for run in usual]
+
+
+def test_a_tuned_row_is_not_described_by_a_value_that_its_grid_replaces_and_null_takes_the_grid_away(here):
+    write_easy_dataset(here, of_features=True, **TUNED)
+    fixed = {"training": {"learning_rate": 0.5}}
+    tuned, plain = (
+        plan_here(variants={"mine": fixed | grid}).comparison().panels[0].rows[0] for grid in ({}, {"grid": None})
+    )
+    assert tuned.description.endswith("training.learning_rate: tuned.")
+    assert plain.description.endswith("training.learning_rate: 0.5.")
+    assert not plain.is_tuned
 
 
 def test_check_builds_the_network_of_every_point(here):

@@ -166,7 +166,7 @@ class Variant(Section):
                 raise ValueError(f"{name} should have a list of values, not {values!r}")
             if "." not in name and not all(isinstance(value, Mapping) for value in values):
                 raise ValueError(f"each value of {name} should be a group of `key: value` settings")
-        return grid
+        return {} if grid is None else grid  # Groups are merged, so only null can take a grid away.
 
     @model_validator(mode="after")
     def _check_origin(self) -> Self:

@@ -91,8 +91,9 @@ class LatexSettings(Section):
 
     @model_validator(mode="after")
     def _check_tables(self) -> Self:
-        known = dict.fromkeys(("columns", "captions", "labels", "ticks"), TABLE_NAMES)
-        for key, tables in {"rows": ("all", "figure2", *TABLE_NAMES), **known}.items():
+        further = {"rows": ["all", "figure2"], "columns": [], "captions": ["tuning"], "labels": ["tuning"], "ticks": []}
+        for key, others in further.items():
+            tables = [*others, *TABLE_NAMES]
             for name in getattr(self, key).keys() - set(tables):
                 raise ValueError(f"{key}: unknown table {name!r}; {suggest(name, tables)}")
         return self

@@ -225,7 +225,8 @@ def describe_overrides(variant: Variant) -> str:
     """Describe a variant that comes without a description by its method and its overrides."""
     if variant.weights_of:
         return f"The weights of {variant.weights_of}."
-    overrides = describe_point({"model": variant.model, "training": variant.training})
+    shown = variant.at(dict.fromkeys(variant.grid, "tuned"))  # The grid replaces the variant's own values.
+    overrides = describe_point({"model": shown.model, "training": shown.training})
     return f"The method {variant.method}, with {overrides}." if overrides else f"The method {variant.method}."
 
 

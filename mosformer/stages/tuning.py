@@ -77,10 +77,11 @@ class GridsStage(WorkflowStage[list[PlannedGrid]]):
 
 
 def report_tuning(job: GridsJob, *files: Path) -> None:
+    from mosformer.report.cells import as_asked
     from mosformer.report.table_files import TABLE_SUFFIXES, write_table_file
     from mosformer.report.tuning import draw_tuning, tuning_table
 
-    table = tuning_table(job.grids, job.settings, job.stale.planned)
+    table = as_asked(tuning_table(job.grids, job.settings, job.stale.planned), job.latex)
     for file in (file for file in files if file.suffix in TABLE_SUFFIXES):
         write_table_file(file, table, job.latex)
     figures = [file for file in files if file.suffix not in TABLE_SUFFIXES]
