@@ -100,6 +100,7 @@ def _draw(grid: Grid, settings: GridSettings, figure: SubFigure) -> style.Keys:
             if index == best:
                 (star,) = axes.plot(place, means[place], "k*", markersize=11, fillstyle="none", markeredgewidth=0.7)
         axes.set_xticks(range(len(indices)), [_tick(grid.points[index][setting]) for index in indices])
-    axes.set(xlabel=setting, ylabel=_heading(metric) + ("" if metric in _IN_SECONDS else " (%)"))
+    videos, unit = "held-out training" if grid.holds_out else "validation", "" if metric in _IN_SECONDS else " (%)"
+    axes.set(xlabel=setting, ylabel=f"{_heading(metric)}{unit} on\n{videos} videos")
     axes.margins(0.08, 0.15)
     return {**keys, _BEST: star}
