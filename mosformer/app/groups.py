@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from openpyxl.cell.cell import ERROR_CODES
+
 from mosformer.app.cases import Case, by_any_name, read_cases
 from mosformer.app.database import Database
 from mosformer.config.settings import load_dataset
@@ -17,6 +19,7 @@ from mosformer.errors import InputError, list_some
 from mosformer.study import workbook
 
 Owners = dict[int, Case]  # the operation that a column names, by row
+_UNKNOWN = ("", "?", "n/a", "N/A", "NaN", *ERROR_CODES)  # But NA may be initials, and - the opposite of +.
 
 
 def empty_sheet(cases: Sequence[Case]) -> io.BytesIO:
@@ -37,13 +40,13 @@ def attach(db: Database, file: Path) -> dict[str, Any]:
     if twice := [heading for heading, uses in Counter(columns.values()).items() if uses > 1]:
         raise InputError(f"{file}: has two columns headed “{twice[0]}”")
     groups: dict[int, dict[str, str]] = {}
-    spellings: dict[tuple[int, str], str] = {}  # “resident” and “Resident” are one group
+    spellings: dict[tuple[int, int | str], str] = {}
     for number, owner in owners.items():
         row = grid.rows[number]
         if any(row[len(grid.rows[top]) :]) and grid.split_at_spaces:
             raise InputError(f"{grid.place(number)}: has more cells than there are headings; save it as a workbook")
-        cells = {at: row[at] for at in columns if row[at:] and row[at]}
-        own = {columns[at]: spellings.setdefault((at, cell.casefold()), cell) for at, cell in cells.items()}
+        cells = {at: row[at] for at in columns if row[at:] and row[at] not in _UNKNOWN}
+        own = {columns[at]: spellings.setdefault((at, _meaning(cell)), cell) for at, cell in cells.items()}
         if groups.setdefault(owner.id, own) != own:
             raise InputError(f"{grid.place(number)}: {owner.name} has another row, with other groups")
     db.execute("UPDATE operations SET groups = '{}'")
@@ -60,6 +63,11 @@ def attach(db: Database, file: Path) -> dict[str, Any]:
     db.set_setting("group_columns", kept)
     unknown = [cell for number, cell in _column(grid, key).items() if number > top and number not in owners]
     return {"matched": len(groups), "columns": kept, "unknown": list_some(unknown)}
+
+
+def _meaning(cell: str) -> int | str:
+    """`resident` and `Resident` are one group, and so are 2 and 2.0."""
+    return cell.casefold() if (number := whole_number(cell)) is None else number
 
 
 def _read(file: Path, names: Mapping[str, Case]) -> Grid:

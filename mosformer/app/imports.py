@@ -271,7 +271,8 @@ def _for_the_form(problem: str, places: set[str]) -> str:
 
     def as_field(found: re.Match[str]) -> str:
         title = OPTIONS.get(found[1].replace("segment_unit", "unit"))
-        return f"the option “{title}”{f' to {found[2]}' if found[2] else ''}" if title else found[0]
+        value = f" to {found[2].strip('[]')}" if found[2] else ""
+        return f"the option “{title}”{value}" if title else found[0]
 
     for place in places:
         problem = problem.replace(place, "")

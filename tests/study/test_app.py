@@ -377,6 +377,12 @@ def test_a_running_number_is_never_taken_for_the_operations_of_a_sheet_of_groups
         levels("ID", "{}")
 
 
+def test_a_missing_value_is_no_group_and_a_number_is_one_however_it_is_written(app):
+    Path("groups.csv").write_text("Case,Year\nAbel,2\nBerg,2.0\nCosta,n/a\nDahl,#N/A\n")
+    app.upload("groups", "groups.csv")
+    assert [case.groups.get("Year") for case in recordings.read(app.folder)] == ["2", "2", None, None]
+
+
 def test_a_column_of_patients_names_does_not_become_the_groups_of_an_export(app):
     for name in ("Abel", "Berg"):
         app.edit(name, course(1, 0))

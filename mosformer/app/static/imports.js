@@ -40,7 +40,7 @@ function typed(options) {
     first_frame: first_frame && Number(first_frame),
     thousands: asBoolean(thousands),
     change_points: asBoolean(change_points),
-    not_phases: not_phases?.split(",").map((name) => name.trim()).filter(Boolean),
+    not_phases: not_phases?.split(",").map((name) => name.trim()).filter(Boolean).map((name) => (name === '""' ? "" : name)),
   };
 }
 

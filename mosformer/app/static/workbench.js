@@ -1,5 +1,5 @@
 // The editor within the app. Each edit is sent at once, in order, and again until the server has confirmed it.
-import { editorLink, menu, reviewer, table, toast } from "./parts.js";
+import { badge, editorLink, menu, reviewer, table, toast } from "./parts.js";
 import { get, pause, post } from "./server.js";
 
 const LISTS = { label: "Label", review: "Review", second: "Review twice" };
@@ -174,7 +174,7 @@ export class Workbench {
         this.take(head);
         if (!aside) return;
         const version = (letter, revision) => h("div.version",
-          h("p", h("strong", `${letter}: ${revision.reviewer}`), h("span.small", ` ${moment(revision.time)} · ${revision.action}`)),
+          h("p", h("strong", `${letter}: ${revision.reviewer} `), badge(revision.is_done ? "done" : "in progress"), h("span.small", ` ${moment(revision.time)} · ${revision.action}`)),
           stripes(this.stateOf(revision).segments, seconds, phases));
         const phaseIn = (at) => ({ ids }) => {
           const { colour, name } = phases.find(({ id }) => id === ids[at]) ?? UNLABELLED;
