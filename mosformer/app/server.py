@@ -94,10 +94,10 @@ def serve(path: Path, port: int | None, opens_browser: bool) -> None:
         server = waitress.create_server(
             create_app(study, port, secret), sockets=[listener], threads=8, outbuf_overflow=2**22
         )
-        Thread(target=server.run, daemon=True).start()
         address = f"http://{HOST}:{port}/{secret}/"
         with suppress(OSError):  # On a full disk it must still open, to say so.
             _leave_the_way_back(folder, address)
+        Thread(target=server.run, daemon=True).start()
         study.measure()
         study.trainer.look()
         _announce(address, "The study is open at", opens_browser)
@@ -123,8 +123,9 @@ def _listen(folder: StudyFolder, port: int | None) -> tuple[socket.socket, str]:
 
 def _leave_the_way_back(folder: StudyFolder, address: str) -> None:
     """Note the address for its owner alone, and leave a file that opens the study without a terminal."""
-    with os.fdopen(os.open(folder.path / _ADDRESS_FILE, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+    with os.fdopen(os.open(folder.path / _ADDRESS_FILE, os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
         file.write(address)
+        file.truncate()  # If it were emptied first, a kill at that moment would leave open tabs without their app.
     starter = folder.path / f"Open the study.{'command' if sys.platform == 'darwin' else 'sh'}"
     starter.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m mosformer study "$(dirname "$0")"\n')
     starter.chmod(0o755)
