@@ -23,6 +23,7 @@ from mosformer.layers.inputs import PixelInput
 from mosformer.methods.catalogue import find_method
 from mosformer.methods.stages import is_offline, own_code_of, parse_description
 from mosformer.own_code import changed_modules, module_of
+from mosformer.runs.folder import Basis, RunFolder, stale_error
 
 File = str | os.PathLike[str]
 Modules = str | Iterable[str]
@@ -118,10 +119,16 @@ def load(model: File, offline: bool = False, *, trust: Modules = (), accept_stal
     return model_with_weights(description, weights, path)
 
 
-def load_run(path: Path) -> Model:
-    """Open a model that the workflow trained. The configuration named its code, and the plan has judged it."""
+def load_run(path: Path, accept_stale: bool = True) -> Model:
+    """Open a model that the workflow trained. The configuration named its code, and the plan has judged it.
+
+    The code may have been edited since, so a job whose outputs are kept with the run must not `accept_stale` unasked.
+    """
     weights, values = read_model_file(path)
-    return model_with_weights(parse_description(values, path, stored=True), weights, path)
+    description, run = parse_description(values, path, stored=True), RunFolder(path.parent)
+    if not accept_stale and (changes := run.changes(Basis(versions={}, code=own_code_of(description), data={}))):
+        raise stale_error({run: changes})
+    return model_with_weights(description, weights, path)
 
 
 def import_checkpoint(file: File | Sequence[File], method: str, **options: Any) -> Model:

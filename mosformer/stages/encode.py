@@ -28,6 +28,7 @@ class EncodeJob(Section):
     weights: Path
     sources: Path
     videos: list[str]
+    accept_stale: bool = False
 
 
 def encode(job: EncodeJob, record: Path) -> None:
@@ -45,7 +46,7 @@ def encode(job: EncodeJob, record: Path) -> None:
         encoder.load_initial_weights(job.weights)
         digest = hash_once(job.weights)
     else:
-        encoder, digest = load_run(job.weights), model_checksum(job.weights)
+        encoder, digest = load_run(job.weights, job.accept_stale), model_checksum(job.weights)
     encoder.to(choose_device())
     for video in job.videos:
         source, target = store_path(job.sources, video), store_path(record.parent, video)
@@ -94,5 +95,9 @@ class EncodeStage(WorkflowStage[PartOf]):
     def job(self, part: PartOf) -> EncodeJob:
         features = part.features
         return EncodeJob(
-            frozen=features.frozen, weights=features.weights, sources=features.source.folder, videos=part.videos
+            frozen=features.frozen,
+            weights=features.weights,
+            sources=features.source.folder,
+            videos=part.videos,
+            accept_stale=self.plan.settings.stale == "accept",
         )

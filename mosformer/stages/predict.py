@@ -52,6 +52,7 @@ class PredictJob(Section):
     compile: bool
     below: Path | None = None  # the predictions of the model that it is on top of, which then need not be run
     transfer: Transfer | None = None  # if the model was trained on another dataset
+    accept_stale: bool = False
 
 
 def predictions_origin(checksum: str, hashes: Mapping[str, str]) -> Origin:
@@ -63,7 +64,7 @@ def predict(job: PredictJob, table: Path) -> None:
     from mosformer.layers.device import choose_device
     from mosformer.methods.models import load_run
 
-    model = load_run(job.model).to(choose_device())
+    model = load_run(job.model, job.accept_stale).to(choose_device())
     origin = predictions_origin(model_checksum(job.model), read_hashes(job.labels))
     held_out = [timeline for timeline in read_timelines(timelines_path(job.labels)) if timeline.split != "train"]
     if job.transfer:
@@ -162,6 +163,7 @@ class PredictStage(WorkflowStage[PredictionsOf]):
             compile=plan.settings.compute.compile,
             below=plan.predictions_below(predictions.tested),
             transfer=plan.transfers.get(predictions.tested),
+            accept_stale=plan.settings.stale == "accept",
         )
 
 

@@ -12,7 +12,7 @@ import pytest
 import mosformer
 from mosformer.stages.final import FinalStage, final
 from tests import easy_dataset as easy
-from tests.jobs import plan_here, run_pending_jobs
+from tests.jobs import make, plan_here, run_pending_jobs
 from tests.support import CHECKOUT, documented
 
 
@@ -112,6 +112,16 @@ def test_an_edit_to_a_module_that_it_imports_makes_its_runs_stale(helper):
     run_pending_jobs()
     negate(helper)
     assert list(plan_here().stale_runs.values()) == [[f"{helper.parent}.helper"]]
+
+
+def test_code_that_is_edited_during_the_training_predicts_nothing_with_its_weights(helper):
+    (run,) = (plan := plan_here()).runs.values()
+    make(plan, [run.folder.model])
+    plan = plan_here()
+    negate(helper)
+    with pytest.raises(mosformer.InputError, match=r"stale, as \w+\.helper changed"):
+        make(plan, [run.folder.predictions()])
+    make(plan_here(stale="accept"), [run.folder.predictions()])
 
 
 def test_a_second_method_and_unread_settings_leave_its_runs_and_model_files_current(own):
