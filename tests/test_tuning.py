@@ -94,6 +94,14 @@ def test_a_tuned_row_is_its_best_point_and_only_that_is_tested(here):
     assert list(GridsStage(plan_here(stale="retrain")).pending) == ["tables", "all_variants"]
 
 
+def test_a_point_that_was_trained_before_there_was_a_grid_is_not_trained_again(here):
+    write_easy_dataset(here, of_features=True, **TUNED)
+    fixed = TCN | {"training": TCN["training"] | {"learning_rate": 0.02}}
+    (usual,) = run_pending_jobs(use_variants="fixed", variants={"fixed": fixed}).runs.values()
+    (grid,) = run_tuning().grids("tables")
+    assert grid.runs[1][0].folder.model.samefile(usual.folder.model)
+
+
 def test_held_out_videos_steer_nothing_and_the_best_point_then_trains_on_them_too(here, monkeypatch):
     monkeypatch.setattr(Task, "after_validation", lambda *_: pytest.fail("a task could lower its rate by this"))
     write_easy_dataset(here, of_features=True, **TUNED, **WITHOUT_VALIDATION)

@@ -54,7 +54,7 @@ class Plan(Work):
         self.tables, self.reports = self.results / own_folder, Path("reports", settings.preset, own_folder)
         self.other_predictions: dict[str, OtherPredictions] = {}
         self.finals: dict[str, PlannedFinal] = {}  # by dataset
-        self.twins: dict[PlannedRun, PlannedRun] = {}  # for a point's runs, those that tried it on the same videos
+        self.twins: dict[PlannedRun, PlannedRun] = {}  # a point's usual runs, and those that try it on the same videos
         self._rows: dict[PlannedData, list[PlannedRow]] = {}
         self._other_rows: dict[PlannedData, list[Row]] = {}
         self._grids: dict[tuple[str, str], PlannedGrid] = {}  # by variant and fold
@@ -147,10 +147,15 @@ class Plan(Work):
                     self._plan_transfer(name, tests[point])
                 if grid and not grid.fold.holds_out:
                     for twin in (each for each in grid.runs[point] if each.training.seed == seed):
-                        self.twins |= zip(run.stages, twin.stages, strict=False)
-                        self.twins |= zip(run.copied_stages, twin.copied_stages, strict=False)
+                        self._pair_twins(run.stages, twin.stages)
+                        self._pair_twins(run.copied_stages, twin.copied_stages)
             candidates.append(Candidates(recipes, tests, grid))
         return PlannedRow(self.settings, name, training_videos, candidates)
+
+    def _pair_twins(self, usual: Sequence[PlannedRun], tried: Sequence[PlannedRun]) -> None:
+        """Either may come first, since a grid is often laid around a setting that has been trained already."""
+        for run, twin in zip(usual, tried, strict=False):
+            self.twins |= {run: twin, twin: run}
 
     def _plan_grid(self, name: str, fold: PlannedFold, training_videos: int | None) -> PlannedGrid:
         """Plan the runs that try a variant's points, on a fold without its test videos."""
