@@ -31,7 +31,10 @@ class Editor {
   // It must be on the page by now, since the canvases take their sizes from there.
   start() {
     this.showEdits();
-    this.sizes = new ResizeObserver(() => this.look(this.closeUp.first));
+    this.sizes = new ResizeObserver(() => {
+      this.look(this.closeUp.first);
+      this.draw();
+    });
     this.sizes.observe(this.whole.element);
   }
 
@@ -213,7 +216,8 @@ class Editor {
     closeUp.first = Math.round(Math.min(Math.max(first, 0), seconds - span));
     Object.assign(strip, { first: closeUp.first, span }).draw();
     Object.assign(this.window.style, { left: `${(100 * closeUp.first) / seconds}%`, width: `${(100 * span) / seconds}%` });
-    this.draw();
+    this.drawRibbon(closeUp);
+    strip.point(this.now);
   }
 
   // Showing.
@@ -238,18 +242,20 @@ class Editor {
   }
 
   draw() {
-    const { whole, closeUp, drag, percents, data: { prediction } } = this;
-    const segments = drag?.boundary && drag.hasMoved ? this.edits.moved(drag.boundary, this.now) : this.edits.segments;
-    for (const ribbon of [whole, closeUp]) {
-      ribbon.clear();
-      ribbon.drawPhases(segments, this.phases, 0, BAND_PIXELS);
-      ribbon.drawClock(ribbon.height - 15);
-    }
-    if (percents) {
-      whole.drawPhases(prediction.segments, this.phases, BAND_PIXELS + 3, 9);
-      whole.drawConfidence(percents, prediction.doubtBelow, BAND_PIXELS + 14, 15);
-    }
-    for (const timeline of [whole, closeUp, this.strip]) timeline.point(this.now);
+    const { whole, percents, data: { prediction } } = this;
+    this.drawRibbon(whole);
+    this.drawRibbon(this.closeUp);
+    if (!percents) return;
+    whole.drawPhases(prediction.segments, this.phases, BAND_PIXELS + 3, 9);
+    whole.drawConfidence(percents, prediction.doubtBelow, BAND_PIXELS + 14, 15);
+  }
+
+  drawRibbon(ribbon) {
+    const { drag, edits } = this;
+    ribbon.clear();
+    ribbon.drawPhases(drag?.boundary && drag.hasMoved ? edits.moved(drag.boundary, this.now) : edits.segments, this.phases, 0, BAND_PIXELS);
+    ribbon.drawClock(ribbon.height - 15);
+    ribbon.point(this.now);
   }
 
   showNow() {
