@@ -14,6 +14,7 @@ import seaborn as sns
 from matplotlib.artist import Artist
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure, SubFigure
+from matplotlib.font_manager import fontManager
 from PIL import Image
 
 from mosformer.config.reports import PAGES, Layout
@@ -36,13 +37,15 @@ _COLOURS = (
 # The colour and the marker of each line in a plot.
 LOOKS = (("#332288", "o"), ("#EE7733", "s"), ("#117733", "^"), ("#CC6677", "D"), ("#555555", "x"))
 _SIZES = ("font.size", "axes.labelsize", "axes.titlesize", "xtick.labelsize", "ytick.labelsize", "legend.fontsize")
+# The first comes with matplotlib, so that text takes the same room everywhere. Linux or macOS may have the others,
+# which give the letters that it lacks, such as Chinese, Japanese and Korean ones.
+_FONTS = ("DejaVu Sans", "Arial Unicode MS", "WenQuanYi Micro Hei", "Noto Sans CJK JP", "Droid Sans Fallback")
 _STYLE = {
     **sns.axes_style("ticks"),
     **sns.plotting_context("paper"),
     **dict.fromkeys((*_SIZES, "figure.labelsize", "figure.titlesize"), 7),
     **dict.fromkeys(("axes.linewidth", "xtick.major.width", "ytick.major.width", "hatch.linewidth"), 0.5),
     **dict.fromkeys(("xtick.major.size", "ytick.major.size"), 2.5),
-    "font.family": "DejaVu Sans",  # which comes with matplotlib, so that text takes the same room everywhere
     **dict.fromkeys(("axes.spines.top", "axes.spines.right"), False),
     "figure.titleweight": "bold",
     "pdf.fonttype": 42,  # journals refuse Type 3 fonts
@@ -141,7 +144,8 @@ def in_batches(items: Sequence[T], most: int) -> list[Sequence[T]]:
 
 def save_figure(parts: Sequence[Part], sheet: Sheet, paths: Iterable[Path]) -> None:
     """Save a figure in the format of each suffix. A PDF gets the pages that it needs, and an image holds all."""
-    with matplotlib.rc_context(_STYLE):
+    installed = fontManager.get_font_names()
+    with matplotlib.rc_context({**_STYLE, "font.family": [font for font in _FONTS if font in installed]}):
         for path in paths:
             with atomic(path) as partial:
                 if (suffix := path.suffix.lower()) != ".pdf":

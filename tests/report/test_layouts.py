@@ -131,3 +131,14 @@ def test_an_ablation_with_ticks_and_wide_intervals_is_one_table_in_lncs(tmp_path
     source = to_latex(tables.build("table2"), tables.latex)
     assert source.count(r"\begin{table}") == 1
     assert misfits(tmp_path, "lncs", [source]) == []
+
+
+@pytest.mark.filterwarnings("error")
+def test_letters_that_the_first_font_lacks_come_from_another_that_is_installed(tmp_path, monkeypatch, caplog):
+    """STIX comes with matplotlib, and has circled letters."""
+    monkeypatch.setattr(style, "_FONTS", ("DejaVu Sans", "Not installed", "STIXGeneral"))
+    style.save_figure(
+        [style.notice("Phase \N{CIRCLED LATIN SMALL LETTER A}")], style.sheet_of("lncs"), [tmp_path / "a.pdf"]
+    )
+    assert b"STIXGeneral" in (tmp_path / "a.pdf").read_bytes()
+    assert "Not installed" not in caplog.text
