@@ -136,7 +136,9 @@ def judge_durations(card: ModelCard, scores: HeldOut) -> str:
     limit = f"{_TOLERATED_SHARE:.0%} of the phase's usual length, or {_TOLERATED_SECONDS} s if that is more"
     tested = f"On {scores.operations} held-out operations"
     if not too_far:
-        return f"Its durations can be used as they are. {tested}, each phase's mean error was within {limit}."
+        unseen = ", ".join(name for name, phase in card.phases.items() if not phase.operations)
+        unless = f", except in operations with {unseen}, which it has never seen and cannot recognise" if unseen else ""
+        return f"Its durations can be used as they are{unless}. {tested}, each phase's mean error was within {limit}."
     return f"Use its durations only after review. {tested}, the mean error of {', '.join(too_far)} was over {limit}."
 
 

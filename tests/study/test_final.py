@@ -137,6 +137,10 @@ def test_the_verdict_follows_the_held_out_errors(operations, errors, verdict):
     held_out = {**scores, "durations": dict(zip(phases, found, strict=True)), "starts": {}}
     card = ModelCard(dataset="", operations=2, reviewed=0, phases=phases, licences={}, held_out=held_out)
     assert verdict in judge_durations(card, card.held_out)
+    assert "never seen" not in judge_durations(card, card.held_out)
+    phases["rare"] = {"operations": 0, "seconds": 0, "followed_by": []}
+    card = ModelCard(dataset="", operations=2, reviewed=0, phases=phases, licences={}, held_out=held_out)
+    assert ("except in operations with rare" in judge_durations(card, card.held_out)) == ("as they are" in verdict)
 
 
 @pytest.mark.usefixtures("project")
