@@ -105,18 +105,28 @@ def _run(job: socket.socket, arguments: list[str], streams: list[int]) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     for stream, own in zip(streams, _STREAMS, strict=True):
         os.dup2(stream, own)
+    sys.stdout.reconfigure(line_buffering=os.isatty(1))  # type: ignore[union-attr]
     np.random.seed()  # or else what no seed governs would be alike in all forks
     torch.seed()
     job.sendall(b"%d\n" % os.getpid())
     # The copy stays open until this process has ended, and only then does the job.
     threading.Thread(target=_die_with, args=[job.dup()], daemon=True).start()
     sys.argv = arguments
+    job.sendall(b"%d" % _status_of_job())
+
+
+def _status_of_job() -> int:
+    """Run the job, and give the status with which Python would end."""
     try:
         runpy.run_module("workflow_scripts.job", run_name="__main__")
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
     except SystemExit as stop:
-        job.sendall(str(stop.code or 0).encode())
-    else:
-        job.sendall(b"0")
+        if isinstance(stop.code, int | None):
+            return stop.code or 0
+        print(stop.code, file=sys.stderr)
+        return 1
+    return 0
 
 
 def _die_with(job: socket.socket) -> None:

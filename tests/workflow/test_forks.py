@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from unittest.mock import Mock
 
 import pytest
 
@@ -13,7 +14,7 @@ from mosformer.errors import BAD_INPUT_STATUS
 from mosformer.runs.folder import RunFolder
 from tests.support import CHECKOUT, same_weights
 from tests.training.support import training_job
-from workflow_scripts.forks import start_server
+from workflow_scripts.forks import _status_of_job, start_server
 
 pytestmark = [
     pytest.mark.xdist_group("forks"),
@@ -56,6 +57,14 @@ def test_a_forks_error_and_status_are_the_jobs(start, tmp_path):
     where, message = process.communicate()
     assert (where, process.returncode) == ("forked\n", BAD_INPUT_STATUS)
     assert "timelines.parquet" in message
+
+
+@pytest.mark.parametrize(
+    ("ending", "status", "said"), [(SystemExit("No table"), 1, "No table\n"), (KeyboardInterrupt(), 130, "")]
+)
+def test_a_users_code_may_end_a_job_as_any_program_is_ended(monkeypatch, capsys, ending, status, said):
+    monkeypatch.setattr("runpy.run_module", Mock(side_effect=ending))
+    assert (_status_of_job(), capsys.readouterr().err) == (status, said)
 
 
 @pytest.mark.parametrize(
