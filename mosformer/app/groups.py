@@ -103,19 +103,33 @@ def _key_column(grid: Grid, names: Mapping[str, Case]) -> tuple[int, Owners]:
     """Find the column that names the operations. A running number or a year of training fits `video03` too."""
     found = _owners_by_column(grid, names)
 
+    def cells(at: int) -> list[str]:
+        return [grid.rows[number][at] for number in found[at]]
+
+    def headings(at: int) -> list[str]:
+        return [cell for number, cell in _column(grid, at).items() if number < min(found[at])]
+
     def rank(at: int) -> tuple[int, bool]:
-        column = _column(grid, at)
-        named = {case.id for number, case in found[at].items() if whole_number(column[number]) is None}
-        above = (cell for number, cell in column.items() if number < min(found[at]))
-        return len(named), any(heading_role(heading_words(cell)) == "video" for cell in above)
+        named = {
+            case.id for case, cell in zip(found[at].values(), cells(at), strict=True) if whole_number(cell) is None
+        }
+        return len(named), any(heading_role(heading_words(cell)) == "video" for cell in headings(at))
 
     key = max(found, key=rank)
-    for rival in (at for at in found if rank(at) == rank(key)):
-        if any(found[key].get(number) is not case for number, case in found[rival].items()):
+    counts_rows = list(map(whole_number, cells(key))) == list(range(1, len(found[key]) + 1))
+    is_doubtful = counts_rows and "operation" not in map(str.casefold, headings(key))
+    for rival, owners in found.items():
+        could_be = rank(rival) == rank(key) or (is_doubtful and len(set(cells(rival))) == len(found[key]))
+        if could_be and any(found[key].get(number) is not case for number, case in owners.items()):
             raise InputError(
                 f"{grid.file}: its columns {key + 1} and {rival + 1} could both name the operations; "
                 "head only the right one “Operation”"
             )
+    if not any(rank(key)):
+        raise InputError(
+            f"{grid.file}: only the numbers in its column {key + 1} fit this study's operations. "
+            "If they do name them, head that column “Operation”"
+        )
     return key, found[key]
 
 
