@@ -18,7 +18,6 @@ from mosformer.app.database import Database, StudyFolder
 from mosformer.app.editing import Edit, Reviewer, open_clashes, save_edit
 from mosformer.app.phases import NOT_SURGERY_ID, Phase, read_classes
 from mosformer.app.recordings import measured
-from mosformer.app.regrouping import change_ids
 from mosformer.app.tasks import Report
 from mosformer.config.dataset import Dataset
 from mosformer.config.settings import load_dataset
@@ -246,7 +245,9 @@ def _give_ids(db: Database, ids: Mapping[int, str]) -> None:
         if not case.taken_out:
             raise InputError(f"The key gives {case.study_id} to another operation than {case.name}, which has it now.")
         changes[case.id] = new_id({*changes.values(), *(each.study_id for each in cases)})
-    change_ids(db, changes)
+    for stage in ({id: f"/{id}" for id in changes}, changes):  # in two steps, so that two can change places
+        for id, study_id in stage.items():
+            db.update("operations", id, study_id=study_id)
 
 
 def _is_colleagues_work(file: Path) -> bool:

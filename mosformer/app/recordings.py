@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field
 from mosformer.app.cases import Case, describe_part, read_case, read_cases, read_every_case
 from mosformer.app.database import Database, StudyFolder
 from mosformer.app.phases import Line
-from mosformer.app.regrouping import former_owners, inherit
+from mosformer.app.regrouping import former_owners, hand_on_study_id, inherit
 from mosformer.app.tasks import Report
 from mosformer.datasets.recordings import Folder, as_unicode, in_natural_order, joined_by_name, list_folder, walk
 from mosformer.datasets.source_files import SourceFile, recording_id
@@ -190,7 +190,7 @@ def add_operations(folder: StudyFolder, grouped: Sequence[Grouped], report: Repo
         names, ids = {case.name.casefold() for case in cases}, {case.study_id for case in everything}
         owners = {part["id"]: case.name for case in cases for part in case.parts}
         earlier = {case.recording: case.id for case in everything}
-        for row in rows:
+        for row in sorted(rows, key=lambda row: row["recording"] not in earlier):  # Those have first claim to an id.
             if not (name := row["name"]) or name.casefold() in names:
                 raise InputError(f"Two operations are called “{name}”." if name else "Each operation needs a name.")
             for part in row["parts"]:
@@ -204,7 +204,9 @@ def add_operations(folder: StudyFolder, grouped: Sequence[Grouped], report: Repo
                 ids.add(study_id := new_id(ids))
                 id = db.insert("operations", study_id=study_id, **row)
             if any(part["id"] in former for part in row["parts"]):
-                inherit(db, read_case(db, id), former)
+                heir = read_case(db, id)
+                hand_on_study_id(db, heir, former, is_back=row["recording"] in earlier)
+                inherit(db, heir, former)
 
 
 def measured(folder: StudyFolder, case: Case) -> Case:

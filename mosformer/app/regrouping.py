@@ -1,5 +1,6 @@
 """Taking operations out of a study, and handing on people's work when their files are added again, however grouped."""
 
+import math
 from collections.abc import Mapping
 from itertools import pairwise
 
@@ -8,8 +9,10 @@ import numpy as np
 from mosformer.app.cases import Case, Track, per_second, read_case, read_every_case
 from mosformer.app.database import Database
 from mosformer.app.editing import Edit, read_history, save_edit
+from mosformer.app.phases import NOT_SURGERY_ID
 from mosformer.errors import InputError
-from mosformer.formats.phases import UNLABELLED
+from mosformer.formats.phases import UNLABELLED, find_segments
+from mosformer.study.ids import new_id
 from mosformer.study.review import Segments, as_segments
 
 
@@ -42,22 +45,35 @@ def inherit(db: Database, heir: Case, owners: Mapping[str, Case]) -> None:
         covers=list(covers),
         groups=groups[0] if groups else heir.groups,
     )
-    change_ids(db, {heir.id: _study_id(db, former[0].id), former[0].id: heir.study_id})
     for case in former:
         _copy_history(db, case.id, heir.id)
     for track in ("first", "second"):
-        if worked_on := [case for case in former if case.work(track)]:
-            _carry_over(db, heir, track, worked_on, _on_its_clock(heir, owners, track))
+        worked_on = [case for case in former if case.work(track)]
+        _carry_over(db, heir, track, worked_on or former, _on_its_clock(heir, owners, track) if worked_on else None)
 
 
-def _study_id(db: Database, id: int) -> str:
-    return str(db.execute("SELECT study_id FROM operations WHERE id = ?", [id]).fetchone()[0])
+def hand_on_study_id(db: Database, heir: Case, owners: Mapping[str, Case], is_back: bool) -> None:
+    """Earlier exports must go on meaning the same patient.
 
+    So an operation that is back with the same files has its own id again. Another takes the id of one whose recording
+    it has most of. Ids are unique, so a row that is out of the study holds on to its own as `ID/row`.
+    """
+    own = {part["id"] for part in heir.parts}
 
-def change_ids(db: Database, ids: Mapping[int, str]) -> None:
-    for stage in ({id: f"/{id}" for id in ids}, ids):  # in two steps, so that two can change places
-        for id, study_id in stage.items():
-            db.update("operations", id, study_id=study_id)
+    def shared_bytes(case: Case) -> int:
+        return sum(part["bytes"] for part in case.parts if part["id"] in own)
+
+    former = [owners[part["id"]] for part in heir.parts if part["id"] in owners]
+    mostly_here = [case for case in former if 2 * shared_bytes(case) > sum(part["bytes"] for part in case.parts)]
+    best = max(mostly_here, key=lambda case: (bool(case.work()), shared_bytes(case)), default=heir)
+    wanted = (heir if is_back else best).study_id.partition("/")[0]
+    holders = {case.study_id: case for case in read_every_case(db)}
+    holder = holders.get(wanted, heir)
+    if holder.taken_out:
+        db.update("operations", holder.id, study_id=f"{wanted}/{holder.id}")
+    elif holder.id != heir.id:
+        wanted = new_id(set(holders))
+    db.update("operations", heir.id, study_id=wanted)
 
 
 def _copy_history(db: Database, source: int, heir: int) -> None:
@@ -72,31 +88,39 @@ def _copy_history(db: Database, source: int, heir: int) -> None:
 
 
 def _on_its_clock(heir: Case, owners: Mapping[str, Case], track: Track) -> Segments:
-    """Each file keeps its phases, to the nearest second. One that is new has none."""
-    phases = np.full(heir.seconds, UNLABELLED, np.int64)
+    """Each file keeps its phases, to the nearest second. One that is new has none.
+
+    What is not surgery is rounded outwards instead, since exports must go on hiding all of it.
+    """
+    phases, is_hidden = np.full(heir.seconds, UNLABELLED, np.int64), np.zeros(heir.seconds, bool)
     for id, (start, end) in _spans(heir).items():
         if (owner := owners.get(id)) and (work := owner.work(track)):
-            first, after = _spans(owner)[id]
-            seconds = np.minimum(np.arange(end - start) + first, max(after - 1, 0))
-            phases[start:end] = per_second(work.segments, owner.seconds)[seconds]
-    return as_segments(phases)
+            (first, after), earlier = _spans(owner)[id], per_second(work.segments, owner.seconds)
+            seconds = np.minimum(np.arange(round(end) - round(start)) + round(first), max(round(after) - 1, 0))
+            phases[round(start) : round(end)] = earlier[seconds]
+            for begins, ends, phase in find_segments(earlier):
+                if phase == NOT_SURGERY_ID and begins < after and first < ends:
+                    moved = np.round(np.clip([begins, ends], first, after) + start - first, 3)
+                    is_hidden[math.floor(moved[0]) : math.ceil(moved[1])] = True
+    return as_segments(np.where(is_hidden, NOT_SURGERY_ID, phases))
 
 
-def _spans(case: Case) -> dict[str, tuple[int, int]]:
-    starts = [round(part["start"]) for part in case.parts]
+def _spans(case: Case) -> dict[str, tuple[float, float]]:
+    starts = [part["start"] for part in case.parts]
     return dict(zip([part["id"] for part in case.parts], pairwise([*starts, case.seconds]), strict=True))
 
 
-def _carry_over(db: Database, heir: Case, track: Track, former: list[Case], segments: Segments) -> None:
+def _carry_over(db: Database, heir: Case, track: Track, former: list[Case], segments: Segments | None) -> None:
     """Someone must mark it as finished again. Phases that began as a model's stay so, and so never test one."""
-    if (own := heir.work(track)) and own.segments == segments:
+    if not (heads := [case.heads[track] for case in (*former, heir) if track in case.heads]):
         return
-    heads = [case.heads[track] for case in former]
+    if segments == (own.segments if (own := heir.work(track)) else None):
+        return
     edit = Edit(
         track=track,
         base=heir.base(track),
         segments=segments,
-        model=next((head.model for head in heads if head.model is not None), None),
+        model=next((head.model for head in heads if segments and head.model is not None), None),
         reviewer=heads[0].reviewer,
         action=f"Carried over from {' and '.join(case.name for case in former)}, when the files were regrouped",
     )

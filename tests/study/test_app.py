@@ -153,6 +153,52 @@ def test_each_file_keeps_its_phases_when_a_part_is_added_and_when_an_operation_i
     assert (app.rows["Abel"]["study_id"], history(app, "Abel").count("Note: Bled")) == (study_id, 1)
 
 
+def regroup(app, **operations):
+    """Take all operations out, and add these with the files of those names."""
+    for name in app.rows:
+        app.post(f"{app.path_of(name)}/removal")
+    files = {name: [str(Path(f"recordings/{each}.mp4").absolute()) for each in own] for name, own in operations.items()}
+    app.post("operations", operations=[{"name": name, "files": own} for name, own in files.items()])
+    eventually(lambda: not any(task.is_running for task in app.study.tasks.values()))
+
+
+@pytest.mark.parametrize("lead", [2.4, 2.6])
+def test_what_is_not_surgery_stays_whole_behind_a_part_that_ends_within_a_second(empty, lead):
+    film("recordings/b.mp4", [(0, 8)])
+    empty.set_up()
+    empty.edit("b", course(1, 0, 0, 3, 2, 5))
+    film("recordings/a.mp4", [(1, lead)])
+    regroup(empty, Abel="ab")
+    assert empty.open("Abel")["segments"][2:] == course(0, 5, 2, 8)
+
+
+def test_phases_that_were_discarded_do_not_come_back_with_an_earlier_grouping(empty):
+    film("recordings/a.mp4", [(0, 4)])
+    film("recordings/b.mp4", [(1, 5)])
+    empty.set_up()
+    regroup(empty, Abel="ab")
+    empty.edit("Abel", course(1, 0, 2, 6))
+    regroup(empty, Abel="a", Berg="b")
+    for name in empty.rows:
+        empty.edit(name, None, False)
+    regroup(empty, Abel="ab")
+    assert empty.rows["Abel"]["status"] == "unlabelled"
+
+
+def test_a_study_id_stays_with_its_patient_through_a_wrong_join(empty):
+    for name, seconds in {"a": 40, "b": 3, "c": 2}.items():
+        film(f"recordings/{name}.mp4", [(0, seconds)])
+    empty.set_up()
+    empty.edit("b", course(1, 0))
+    ids = {name: row["study_id"] for name, row in empty.rows.items()}
+    regroup(empty, joined="ab")
+    assert empty.rows["joined"]["study_id"] == ids["b"]
+    regroup(empty, other="ca", b="b")
+    assert empty.rows["b"]["study_id"] == ids["b"] != empty.rows["other"]["study_id"]
+    regroup(empty, a="a", b="b", c="c")
+    assert {name: row["study_id"] for name, row in empty.rows.items()} == ids
+
+
 def test_a_missing_recording_is_named_and_found_again_and_a_copied_folder_is_a_backup(app):
     app.edit("Abel", course(1, 0, 2, 4))
     Path("recordings").rename("moved")
@@ -366,15 +412,20 @@ def test_a_running_number_is_never_taken_for_the_operations_of_a_sheet_of_groups
         film(f"recordings/video0{number}.mp4", [(0, number)])
     empty.set_up()
 
-    def levels(heading, name):
+    def levels(heading, name, first="No."):
         rows = [f"{at},{name.format(number)},level {number}" for at, number in enumerate([3, 1, 2], start=1)]
-        Path("groups.csv").write_text("\n".join([f"No.,{heading},Level", *rows]))
+        Path("groups.csv").write_text("\n".join([f"{first},{heading},Level", *rows]))
         empty.upload("groups", "groups.csv")
         return [case.groups["Level"] for case in recordings.read(empty.folder)]
 
     assert levels("Recording", "video0{}.mp4") == levels("Case", "{}") == ["level 1", "level 2", "level 3"]
     with pytest.raises(Refused, match="columns 1 and 2 could both"):
         levels("ID", "{}")
+    with pytest.raises(Refused, match="columns 1 and 2 could both"):
+        levels("ID", "{}", first="Case no.")
+    with pytest.raises(Refused, match="only the numbers in its column 1"):
+        levels("Recording", "theatre {} final")
+    assert levels("ID", "{}", first="Operation") == ["level 3", "level 1", "level 2"]
 
 
 def test_a_missing_value_is_no_group_and_a_number_is_one_however_it_is_written(app):
