@@ -184,7 +184,7 @@ class Task(ABC):
         """Return a new optimiser over parameters of the model."""
 
     def before_step(self, optimiser: torch.optim.Optimizer, step: int) -> None:  # noqa: B027
-        """Set the learning rate. It must follow from `step` alone, or a resumed training would differ."""
+        """Clip the gradients, or set the rate. That must follow from `step` alone, or a resumed run would differ."""
 
     def after_step(self, batch: Any) -> None:  # noqa: B027
         """Update the task's own state, once the optimiser has stepped."""
