@@ -13,6 +13,8 @@ from mosformer.methods.protocol import Input, Method, Stage
 ClassWeights = Literal["balanced", "equal"]
 InitialWeights = Annotated[str, Field(min_length=1)] | None
 IMAGENET_RESNET = "hf:timm/resnet50.tv_in1k"
+# Of Cholec80's frames. Trans-SVNet and TMRNet use them on every dataset.
+CHOLEC80_MEAN, CHOLEC80_STD = (0.41757566, 0.26098573, 0.25888634), (0.21938758, 0.1983, 0.19342837)
 
 
 class TrunkSettings(NetworkSettings):

@@ -2,11 +2,17 @@
 
 from mosformer.config.dataset import Dataset
 from mosformer.config.section import Count, Positive
-from mosformer.methods.common import IMAGENET_RESNET, InitialWeights, PlateauTraining, Rival, TrunkSettings, part_of
+from mosformer.methods.common import (
+    CHOLEC80_MEAN,
+    CHOLEC80_STD,
+    IMAGENET_RESNET,
+    InitialWeights,
+    PlateauTraining,
+    Rival,
+    TrunkSettings,
+    part_of,
+)
 from mosformer.methods.protocol import Method, Stage, deferred
-
-# Its official code normalises the frames of every dataset with these.
-MEAN, STD = (0.41757566, 0.26098573, 0.25888634), (0.21938758, 0.1983, 0.19342837)
 
 
 class BankSettings(TrunkSettings):
@@ -34,7 +40,7 @@ class TMRNetBank(Method):
     """This is TMRNet's first stage. By itself, it recognises each clip alone."""
 
     model_settings, training_settings = BankSettings, BankTraining
-    mean, std = MEAN, STD
+    mean, std = CHOLEC80_MEAN, CHOLEC80_STD
     network = deferred(f"{__name__}.network:Bank")
     task = deferred(f"{__name__}.network:ClipTask")
 
@@ -47,7 +53,7 @@ class TMRNetBank(Method):
 class TMRNetMethod(Rival):
     model_settings, training_settings = TMRNetSettings, TMRNetTraining
     reads, runs_earlier_stage = "either", True
-    mean, std = MEAN, STD
+    mean, std = CHOLEC80_MEAN, CHOLEC80_STD
     trunk_is = "the ResNet-50 that each of its stages trains"
     unstated = (*Rival.unstated, "clip", "slots")
     network = deferred(f"{__name__}.network:TMRNet")

@@ -16,6 +16,7 @@ from mosformer.inference.videos import Video, in_chunks
 from mosformer.layers.attention import attend
 from mosformer.layers.checkpoints import numbered_phases
 from mosformer.layers.device import upload
+from mosformer.methods.common import CHOLEC80_MEAN, CHOLEC80_STD
 from mosformer.methods.common.network import (
     CROPPED_FROM_250,
     Imported,
@@ -25,7 +26,7 @@ from mosformer.methods.common.network import (
     TrunkStream,
     without_trunk,
 )
-from mosformer.methods.tmrnet import MEAN, STD, TMRNetSettings
+from mosformer.methods.tmrnet import TMRNetSettings
 from mosformer.training.task import Batch, Draw, Rows
 
 _BANKED_AT_ONCE = 128  # seconds
@@ -187,7 +188,7 @@ def read_official(
     phases, width = official.require("fc_c.weight", "second stage of TMRNet").shape
     channels = official.require("bank.lstm.weight_ih_l0", "first stage of TMRNet, which fills its bank").shape[1]
     settings = {"width": width, **official.settings({"trunk": trunk, "size": size, "clip": clip})}
-    of_input = {"mean": MEAN, "std": STD} if official.has(r"share\.") else without_trunk(channels)
+    of_input = {"mean": CHOLEC80_MEAN, "std": CHOLEC80_STD} if official.has(r"share\.") else without_trunk(channels)
     both = {"phases": numbered_phases(phases), **of_input}
     earlier = {"method": "tmrnet_bank", "settings": settings, **both}
     weights = official.renamed({r"bank\.share\.": "encoder.trunk.", r"bank\.": "encoder.", r"share\.": "trunk."})

@@ -3,6 +3,8 @@
 from mosformer.config.method import StageSettings
 from mosformer.config.section import Count, Positive
 from mosformer.methods.common import (
+    CHOLEC80_MEAN,
+    CHOLEC80_STD,
     ClassWeights,
     PlateauTraining,
     Rival,
@@ -12,9 +14,6 @@ from mosformer.methods.common import (
     part_of,
 )
 from mosformer.methods.protocol import Method, Stage, deferred
-
-# Its official code normalises the frames of every dataset with these.
-MEAN, STD = (0.41757566, 0.26098573, 0.25888634), (0.21938758, 0.1983, 0.19342837)
 
 
 class TransSVNetSettings(StackSettings):
@@ -43,7 +42,7 @@ class TransSVNetTraining(StageSettings):
 class TransSVNetTrunk(Method):
     model_settings, training_settings = TrunkSettings, TrunkTraining
     reads = "pixels"
-    mean, std = MEAN, STD
+    mean, std = CHOLEC80_MEAN, CHOLEC80_STD
     network = deferred(f"{__name__}.network:Trunk")
     task = deferred("mosformer.methods.common.network:PlateauTask")
 

@@ -12,9 +12,10 @@ from mosformer.config.description import ModelDescription
 from mosformer.inference.model import Model
 from mosformer.inference.stream import BatchedStream, Recent, Stream, ending_at
 from mosformer.layers.attention import attend
+from mosformer.methods.common import CHOLEC80_MEAN, CHOLEC80_STD
 from mosformer.methods.common.network import CROPPED_FROM_250, Imported, OfficialFiles, TrunkModel
 from mosformer.methods.tecno.network import OF_STACKS, TeCNO, TeCNOTask, describe_stacks
-from mosformer.methods.trans_svnet import MEAN, STD, TransSVNetSettings
+from mosformer.methods.trans_svnet import TransSVNetSettings
 from mosformer.training.losses import cross_entropy
 from mosformer.training.sampling import VideoTask
 from mosformer.training.task import Batch
@@ -140,7 +141,7 @@ def read_official(
     queries = official.require("transformer.encoder.layers.0.enc_self_attn.W_Q.weight", "third stage of Trans-SVNet")
     of_trunk, names = official.settings({"trunk": trunk, "size": size}), tcn["phases"]
     if official.has(r"share\."):
-        first = {"method": "trans_svnet_trunk", "settings": of_trunk, "mean": MEAN, "std": STD}
+        first = {"method": "trans_svnet_trunk", "settings": of_trunk, "mean": CHOLEC80_MEAN, "std": CHOLEC80_STD}
         tcn |= {"settings": tcn["settings"] | of_trunk, "features": None, "earlier": {**first, "phases": names}}
     own = {"heads": len(queries) // tcn["settings"]["width"], **official.settings({"window": window})}
     description = {"settings": tcn["settings"] | own, "phases": names, "features": tcn["features"], "earlier": tcn}
