@@ -28,10 +28,15 @@ def former_owners(db: Database) -> dict[str, Case]:
     return {part["id"]: case for case in in_turn for part in case.parts}
 
 
+def _former_owners_of(heir: Case, owners: Mapping[str, Case]) -> list[Case]:
+    found = (owners[part["id"]] for part in heir.parts if part["id"] in owners)
+    return list({case.id: case for case in found}.values())
+
+
 def inherit(db: Database, heir: Case, owners: Mapping[str, Case]) -> None:
     """Give an operation that has just been added all that its files' former owners had."""
     own = [part["id"] for part in heir.parts]
-    former = list({owners[id].id: owners[id] for id in own if id in owners}.values())
+    former = _former_owners_of(heir, owners)
     if not any(case.id != heir.id for case in former):
         return
     covers = dict.fromkeys(tuple(rectangle) for case in former for rectangle in case.covers)
@@ -63,15 +68,14 @@ def hand_on_study_id(db: Database, heir: Case, owners: Mapping[str, Case], is_ba
     def shared_bytes(case: Case) -> int:
         return sum(part["bytes"] for part in case.parts if part["id"] in own)
 
-    former = [owners[part["id"]] for part in heir.parts if part["id"] in owners]
+    former = _former_owners_of(heir, owners)
     mostly_here = [case for case in former if 2 * shared_bytes(case) > sum(part["bytes"] for part in case.parts)]
     best = max(mostly_here, key=lambda case: (bool(case.work()), shared_bytes(case)), default=heir)
     wanted = (heir if is_back else best).study_id.partition("/")[0]
-    holders = {case.study_id: case for case in read_every_case(db)}
-    holder = holders.get(wanted, heir)
-    if holder.taken_out:
-        db.update("operations", holder.id, study_id=f"{wanted}/{holder.id}")
-    elif holder.id != heir.id:
+    holders = {row["study_id"]: row for row in db.execute("SELECT id, study_id, taken_out FROM operations")}
+    if (holder := holders.get(wanted)) and holder["taken_out"]:
+        db.update("operations", holder["id"], study_id=f"{wanted}/{holder['id']}")
+    elif holder and holder["id"] != heir.id:
         wanted = new_id(set(holders))
     db.update("operations", heir.id, study_id=wanted)
 
@@ -112,10 +116,9 @@ def _spans(case: Case) -> dict[str, tuple[float, float]]:
 
 def _carry_over(db: Database, heir: Case, track: Track, former: list[Case], segments: Segments | None) -> None:
     """Someone must mark it as finished again. Phases that began as a model's stay so, and so never test one."""
-    if not (heads := [case.heads[track] for case in (*former, heir) if track in case.heads]):
-        return
     if segments == (own.segments if (own := heir.work(track)) else None):
         return
+    heads = [case.heads[track] for case in (*former, heir) if track in case.heads]
     edit = Edit(
         track=track,
         base=heir.base(track),
